@@ -1,0 +1,5 @@
+"""A camera RAW converter and ISP stage. The names in `__init__.pyi` load on first use."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,16 @@
+from .api import convert as convert
+from .api import develop as develop
+from .capture import Capture as Capture
+from .errors import CalibrationError as CalibrationError
+from .errors import FileError as FileError
+from .errors import InputError as InputError
+from .errors import ProfileError as ProfileError
+from .errors import RawstageError as RawstageError
+from .files.reading import read as read
+from .options import FolderOptions as FolderOptions
+from .options import Options as Options
+from .options import OutputOptions as OutputOptions
+from .stages import demosaic as demosaic
+from .stages import stages_for as stages_for
+from .stages import upscale as upscale
+from .targets import Result as Result

@@ -1,0 +1,3 @@
+from rawstage.cli.main import main
+
+main()

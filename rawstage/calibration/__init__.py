@@ -1,0 +1,1 @@
+"""Training and measurements that fill a camera's profile."""

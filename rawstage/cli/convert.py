@@ -1,0 +1,99 @@
+"""The commands that take a photographer's files one by one."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+import rawstage
+from rawstage.cli import shared
+from rawstage.errors import cause, extra
+from rawstage.options import FolderOptions, OutputOptions
+
+CONNECT_SECONDS = 10
+
+
+@contextlib.contextmanager
+def _dask(address: str | None) -> Iterator[Any]:
+    if address is None:
+        yield None
+        return
+    distributed = extra("distributed", "dask")
+    try:
+        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise click.ClickException(f"no Dask scheduler at {address}: {cause(error)}") from error
+    with client:
+        if not client.nthreads():
+            shared.say("the scheduler has no workers yet; waiting for one", error=True)
+        yield client.get_executor(pure=False)
+
+
+@click.command()
+@shared.inputs("PATH")
+@shared.output("DIR", "The folder to write to.")
+@shared.options_of(FolderOptions)
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, on shared storage.")
+@shared.as_json
+def convert(paths: Any, output: Path, scheduler: str | None, as_json: bool, **options: Any) -> None:
+    """Convert RAW files and folders to TIFF, DNG or JPEG."""
+    nothing = "found no RAW files" + "; --recursive looks in subfolders" * (
+        not options["recursive"]
+    )
+    with _dask(scheduler) as executor:
+        shared.run_batch(
+            lambda each: rawstage.convert(
+                paths, output, executor=executor, progress=each, **options
+            ),
+            as_json,
+            nothing,
+        )
+
+
+@click.command()
+@shared.inputs("IMAGE")
+@shared.output("DIR", "The folder to write to.")
+@click.option(
+    "--prior", type=shared.PATH, metavar="FILE", help="Infer detail from a learned prior."
+)
+@click.option("--scale", type=int, default=2, metavar="2|4|8", help="With --prior. Default: 2.")
+@shared.options_of(FolderOptions, only=("threads", "overwrite", "recursive", "no_location"))
+@shared.as_json
+def upscale(paths: Any, output: Path, as_json: bool, **options: Any) -> None:
+    """Double the width and height of TIFF, PNG and JPEG pictures."""
+    shared.run_batch(
+        lambda each: rawstage.upscale_files(paths, output, progress=each, **options),
+        as_json,
+        "found no pictures",
+    )
+
+
+@click.command()
+@shared.inputs("FILE")
+@shared.options_of(OutputOptions, only=("profile", "pattern", "black", "white"))
+@shared.as_json
+def info(paths: Any, as_json: bool, **options: Any) -> None:
+    """Show what is read from RAW files, and which profile and fallbacks apply."""
+    described = rawstage.info(paths, **options)
+    for each in described:
+        if "error" in each:
+            shared.say(f"{each['file']}: {each['error']}", error=True)
+        elif not as_json:
+            shared.print_table({each["file"]: {k: v for k, v in each.items() if k != "file"}})
+    if as_json:
+        shared.print_json(described)
+    sys.exit(any("error" in each for each in described))
+
+
+@click.command()
+@click.argument("file", type=shared.PATH)
+@shared.output("PICTURE", "The PNG to write.")
+@click.option("--crops", type=click.IntRange(1, 12), default=4, show_default=True, help="How many.")
+@shared.options_of(OutputOptions, only=("overwrite",))
+def compare(file: Path, output: Path, **options: Any) -> None:
+    """Show our tiers beside LibRaw's methods, enlarged where they differ most."""
+    rawstage.compare(file, output, **options)
+    shared.say(f"wrote {output}")

@@ -1,0 +1,143 @@
+"""What the commands have in common: options from their one declaration, progress and printing."""
+
+import dataclasses
+import json
+import sys
+from collections import Counter
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from rawstage.targets import Result
+
+Command = Callable[..., Any]
+PATH = click.Path(path_type=Path, readable=False)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+
+def inputs(metavar: str) -> Callable[[Command], Command]:
+    return click.argument("paths", nargs=-1, required=True, type=PATH, metavar=f"{metavar}...")
+
+
+def output(metavar: str, text: str) -> Callable[[Command], Command]:
+    return click.option("-o", "--output", required=True, type=PATH, metavar=metavar, help=text)
+
+
+def options_of(
+    record: Any, only: Collection[str] = (), omit: Collection[str] = ()
+) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for field in reversed(dataclasses.fields(record)):
+            about, default = field.metadata, field.default
+            if about and field.name not in omit and (not only or field.name in only):
+                settings: dict[str, Any] = {"is_flag": True}
+                if default is not False:
+                    settings = {"metavar": about["metavar"], "type": str, "default": default}
+                    settings |= {"multiple": default == (), "show_default": bool(default)}
+                flag = f"--{field.name.replace('_', '-')}"
+                command = click.option(flag, help=about["help"], **settings)(command)
+        return command
+
+    return decorate
+
+
+def printable(text: object) -> str:
+    """File names and camera tags can hold line breaks, escapes, and bytes that are not text."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(text))
+
+
+def say(text: object, error: bool = False) -> None:
+    from tqdm import tqdm
+
+    tqdm.write(printable(text), sys.stderr if error else sys.stdout)
+
+
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(value, indent=2, default=_plain))
+
+
+def print_table(values: dict[str, Any], indent: str = "") -> None:
+    def shown(value: Any) -> str:
+        if isinstance(value, list | tuple):
+            return "(" + ", ".join(map(shown, value)) + ")" if value else "none"
+        return f"{value:.4g}" if isinstance(value, float) and abs(value) < 1e4 else str(value)
+
+    for name, value in values.items():
+        label = f"{indent}{name.replace('_', ' ')}:"
+        if isinstance(value, list) and value and isinstance(value[0], dict | str):
+            value = {str(index): each for index, each in enumerate(value, 1)}
+        if isinstance(value, dict) and value:
+            say(label)
+            print_table(value, indent + "  ")
+        elif value not in (None, "", {}):
+            say(f"{label} {shown(value)}")
+
+
+def report(values: dict[str, Any], as_json: bool) -> None:
+    print_json(values) if as_json else print_table(values)
+
+
+class Bar:
+    """Progress with the time left, on a terminal only. Call it with what is done and the total."""
+
+    def __init__(self, unit: str = "step") -> None:
+        self.unit, self.bar = unit, None
+
+    def __enter__(self) -> Any:
+        return self
+
+    def __call__(self, done: int, total: int) -> None:
+        from tqdm import tqdm
+
+        if self.bar is None:
+            self.bar = tqdm(total=total, unit=self.unit, disable=None, leave=False)  # type: ignore[assignment]
+        bar: Any = self.bar
+        bar.total = total
+        bar.update(done - bar.n)
+
+    def __exit__(self, *error: object) -> None:
+        if self.bar is not None:
+            self.bar.close()
+
+
+def _line(result: "Result") -> str:
+    if result.status == "failed":
+        return f"{result.source}: {result.error}"
+    if result.status == "outdated":
+        return (
+            f"{result.source}: {result.output} was made with other options; --overwrite replaces it"
+        )
+    details = "; ".join([f"profile {result.profile}"] * bool(result.profile) + list(result.notes))
+    return f"{result.source} -> {result.output}" + f" ({details})" * bool(details)
+
+
+def run_batch(work: Callable[[Any], "list[Result]"], as_json: bool, nothing: str) -> None:
+    """Show each result as it comes, then a summary, and exit with 1 if any file failed."""
+    counts = Counter[str]()
+    with Bar("file") as bar:
+
+        def progress(result: "Result", total: int) -> None:
+            counts[result.status] += 1
+            trouble = result.status in ("failed", "outdated")
+            if trouble or (result.status == "converted" and not as_json):
+                say(_line(result), error=trouble)
+            bar(counts.total(), total)
+
+        results = work(progress)
+    if not results:
+        raise click.ClickException(nothing)
+    summary = {name: counts[name] for name in ("converted", "skipped", "outdated", "failed")}
+    if as_json:
+        print_json({"files": results, "summary": summary})
+    else:
+        say(", ".join(f"{n} {name}" for name, n in summary.items() if n or name != "outdated"))
+    sys.exit(1 if counts["failed"] else 0)

@@ -1,0 +1,1 @@
+"""White balance, highlights, color spaces and tone."""

@@ -1,0 +1,80 @@
+"""What a camera's channels mean: the gains for a white, and the matrix to sRGB."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rawstage.color.spaces import D65, SRGB, Chromaticity, kelvin_of, to_xyz, white_of
+from rawstage.regions import Image
+
+D65_KELVIN = 6504.0
+
+
+def white_preserving(matrix: Image) -> Image:
+    return matrix / matrix.sum(1, keepdims=True)
+
+
+def usable_gains(gains: object) -> Image | None:
+    """Three gains with green at 1, unless they are missing or absurd."""
+    values = np.asarray(gains, float)[:3]
+    if len(values) < 3 or not (values.min() > 0 and values.max() < 100 * values.min()):
+        return None
+    return values / values[1]
+
+
+@dataclass(frozen=True)
+class Light:
+    """The camera's response under one illuminant."""
+
+    kelvin: float
+    xyz_to_camera: Image
+    to_srgb: Image  # from balanced camera RGB
+    forward: bool = False  # `to_srgb` was given apart, and does not follow from `xyz_to_camera`
+
+    @classmethod
+    def derived(cls, xyz_to_camera: Image, kelvin: float, white: Chromaticity) -> "Light":
+        to_camera = white_preserving(xyz_to_camera @ SRGB.to_xyz(white))
+        return cls(kelvin, xyz_to_camera, np.linalg.inv(to_camera))
+
+    @classmethod
+    def balanced_by(cls, gains: Image, to_srgb: Image, kelvin: float = D65_KELVIN) -> "Light":
+        matrix = SRGB.to_xyz(D65 if kelvin == D65_KELVIN else white_of(kelvin)) @ to_srgb
+        return cls(kelvin, np.linalg.inv(matrix * gains), to_srgb)
+
+
+@dataclass(frozen=True)
+class CameraColor:
+    as_shot: Image | None = None
+    lights: tuple[Light, ...] = ()  # from warm to cool
+    wants_automatic: bool = False  # the camera left the balance to the converter
+
+    def _blend(self, white: Chromaticity, matrices: list[Image]) -> Image:
+        """Linear in inverse temperature, as the DNG specification has it."""
+        positions = [-1 / light.kelvin for light in self.lights]
+        weights = [
+            np.interp(-1 / kelvin_of(white), positions, row) for row in np.eye(len(positions))
+        ]
+        return np.tensordot(weights, matrices, 1)
+
+    def xyz_to_camera(self, white: Chromaticity) -> Image:
+        if not self.lights:
+            return np.linalg.inv(SRGB.to_xyz())
+        return self._blend(white, [light.xyz_to_camera for light in self.lights])
+
+    def gains_for(self, white: Chromaticity) -> Image:
+        neutral = self.xyz_to_camera(white) @ to_xyz(white)
+        neutral = neutral.clip(neutral.max() / 50)
+        return neutral[1] / neutral
+
+    def white_for(self, gains: Image) -> Chromaticity:
+        white = D65
+        for _ in range(8 if len(self.lights) > 1 else 1):
+            xyz = np.linalg.solve(self.xyz_to_camera(white), 1 / gains).clip(1e-6)
+            white = (xyz[0] / xyz.sum(), xyz[1] / xyz.sum())
+        return white
+
+    def to_srgb(self, gains: Image) -> Image:
+        """For camera RGB that these gains have balanced. With no matrix, the identity."""
+        if not self.lights:
+            return np.eye(3)
+        return self._blend(self.white_for(gains), [light.to_srgb for light in self.lights])

@@ -1,0 +1,202 @@
+"""Chains stages over an image, block by block on threads, into an array or a stream of bands.
+
+Stages run back to back on each block while it is in cache. Where a stage needs a halo from a
+costly one, the chain is cut into segments, and the earlier one's blocks are shared.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from rawstage import threads as thread_pools
+from rawstage.color.encoding import interleave
+from rawstage.regions import Image, Patch, Region, Size, Stage, whole
+
+DEFAULT_BLOCK = (128, 512)
+BLOCKS_AHEAD = 12  # for each thread
+
+
+def orient(image: Image, flip: int) -> Image:
+    """A view, turned by LibRaw's code: 1 mirrors columns, 2 mirrors rows, then 4 transposes."""
+    image = image[:: -1 if flip & 2 else 1, :: -1 if flip & 1 else 1]
+    return image.swapaxes(0, 1) if flip & 4 else image
+
+
+def orient_region(region: Region, size: Size, flip: int) -> Region:
+    top, left, bottom, right = region
+    if flip & 2:
+        top, bottom = size[0] - bottom, size[0] - top
+    if flip & 1:
+        left, right = size[1] - right, size[1] - left
+    return Region(left, top, right, bottom) if flip & 4 else Region(top, left, bottom, right)
+
+
+def _mirrored(patch: Patch, region: Region) -> Patch:
+    """Mirrored about the edge pixels, which keeps a mosaic's pattern."""
+    if patch.region == region:
+        return patch
+    top, left, bottom, right = np.abs(np.subtract(region, patch.region))
+    widths = ((0, 0), (top, bottom), (left, right))
+    return patch.mapped(region, lambda array: np.pad(array, widths, "reflect"))
+
+
+def _assemble(region: Region, parts: list[Patch]) -> Patch:
+    def join(name: str, neutral: int) -> Any:
+        pieces = [(part.region, a) for part in parts if (a := getattr(part, name)) is not None]
+        if not pieces:
+            return None
+        joined = np.empty((len(pieces[0][1]), *region.size), pieces[0][1].dtype)
+        if len(pieces) < len(parts):
+            joined.fill(neutral)
+        for place, piece in pieces:
+            shared = place.overlap(region)
+            joined[shared.inside(region)] = piece[shared.inside(place)]
+        return joined
+
+    return Patch(region, join("values", 0), join("fullness", 0), join("gain", 1))
+
+
+class _Segment:
+    def __init__(self, source: "Image | _Segment") -> None:
+        self.source, self.stages = source, list[Stage]()
+        self.sizes: list[Size] = [
+            source.sizes[-1] if isinstance(source, _Segment) else source.shape[:2]
+        ]
+        self.block: Size | None = None
+
+    def append(self, stage: Stage) -> "_Segment":
+        if self.block and not stage.pointwise:
+            return _Segment(self).append(stage)
+        self.stages.append(stage)
+        self.sizes.append(stage.size(self.sizes[-1]))
+        self.block = self.block or stage.block
+        return self
+
+    def blocks(self, region: Region) -> Iterator[Region]:
+        return region.blocks(self.sizes[-1], self.block or DEFAULT_BLOCK)
+
+    def regions(self, region: Region) -> list[Region]:
+        """What is read, then what each stage makes."""
+        regions = [region]
+        for stage, size in zip(self.stages[::-1], self.sizes[-2::-1], strict=True):
+            regions.append(stage.needs(regions[-1]).overlap(whole(size)))
+        return regions[::-1]
+
+    def make(self, regions: list[Region], parts: list[Future[Patch]]) -> Patch:
+        if isinstance(self.source, _Segment):
+            patch = _assemble(regions[0], [part.result() for part in parts])
+        else:
+            pixels = np.atleast_3d(self.source[regions[0].slices]).transpose(2, 0, 1)
+            patch = Patch(regions[0], pixels.astype(np.float32, order="C"))
+        for stage, region in zip(self.stages, regions[1:], strict=True):
+            patch = stage.apply(_mirrored(patch, stage.needs(region)), region)
+        return patch
+
+    def sources(self, region: Region) -> list[tuple["_Segment", Region]]:
+        if not isinstance(self.source, _Segment):
+            return []
+        return [(self.source, block) for block in self.source.blocks(self.regions(region)[0])]
+
+
+@dataclass
+class Rendering:
+    """An image, the stages to run on it, and how to store and turn the result."""
+
+    source: Image
+    stages: Sequence[Stage]
+    dtype: Any = np.float32
+    flip: int = 0
+    threads: int | None = None
+    channels: int = 3
+
+    def __post_init__(self) -> None:
+        self._last = _Segment(self.source)
+        for stage in self.stages:
+            self._last = self._last.append(stage)
+        size = self._last.sizes[-1]
+        self.shape = (*orient_region(whole(size), size, self.flip).size, self.channels)
+
+    def region(self, region: Region) -> Patch:
+        """Part of the unturned result, made on this thread. For stages that need no grid."""
+        return self._last.make(self._last.regions(region), [])
+
+    def array(self) -> Image:
+        result = np.empty(self.shape, self.dtype)
+        deque(self._run(lambda top, bottom: result[top:bottom]), 0)
+        return result
+
+    def bands(self) -> Iterator[Image]:
+        """Full-width bands from the top down. Each is valid until the next is asked for."""
+        free: list[Image] = []
+
+        def allocate(top: int, bottom: int) -> Image:
+            if free and len(free[-1]) == bottom - top:
+                return free.pop()
+            return np.empty((bottom - top, *self.shape[1:]), self.dtype)
+
+        for band in self._run(allocate):
+            yield band
+            free[:] = [band]
+
+    def _finish(self, block: Region, parts: list[Future[Patch]], band: Image, left: int) -> None:
+        values = self._last.make(self._last.regions(block), parts).values
+        turned = orient(values.transpose(1, 2, 0), self.flip).transpose(2, 0, 1)
+        interleave(np.ascontiguousarray(turned), band, left)
+
+    def _run(self, allocate: Callable[[int, int], Image]) -> Iterator[Image]:
+        pool, size = thread_pools.pool(self.threads), self._last.sizes[-1]
+        places = sorted(
+            (orient_region(b, size, self.flip), b) for b in self._last.blocks(whole(size))
+        )
+        readers: dict[tuple[_Segment, Region], int] = {}
+        shared: dict[tuple[_Segment, Region], Future[Patch]] = {}
+
+        def count(segment: _Segment, block: Region) -> None:
+            for key in segment.sources(block):
+                readers[key] = readers.get(key, 0) + 1
+                if readers[key] == 1:
+                    count(*key)
+
+        def start(key: tuple[_Segment, Region]) -> None:
+            # The pool takes work in order, so whatever a block waits for is already running.
+            if key not in shared:
+                segment, block = key
+                shared[key] = pool.submit(segment.make, segment.regions(block), claim(*key))
+
+        def claim(segment: _Segment, block: Region) -> list[Future[Patch]]:
+            parts = []
+            for key in segment.sources(block):
+                start(key)
+                readers[key] -= 1
+                parts.append(shared[key] if readers[key] else shared.pop(key))
+            return parts
+
+        for _, block in places:
+            count(self._last, block)
+        limit = BLOCKS_AHEAD * (self.threads or thread_pools.available())
+        pending = deque[tuple[Image, list[Future[None]]]]()
+
+        def collect() -> Image:
+            for task in pending[0][1]:
+                task.result()
+            return pending.popleft()[0]
+
+        try:
+            for rows, group in groupby(places, lambda pair: (pair[0].top, pair[0].bottom)):
+                band = allocate(*rows)
+                work = [(b, claim(self._last, b), band, place.left) for place, b in group]
+                pending.append((band, [pool.submit(self._finish, *each) for each in work]))
+                del work
+                while (len(pending) - 1) * len(pending[0][1]) >= limit:
+                    yield collect()
+            while pending:
+                yield collect()
+        finally:
+            for _, tasks in pending:
+                for task in tasks:
+                    task.cancel()

@@ -1,0 +1,125 @@
+"""Stores frozen records as a ZIP of one JSON manifest and NumPy arrays. Nothing is pickled."""
+
+import dataclasses
+import io
+import json
+import math
+import types
+import typing
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import xxhash
+
+from rawstage.errors import ProfileError, cause
+from rawstage.files import atomic
+from rawstage.regions import Image
+
+Record = TypeVar("Record")
+MANIFEST = "manifest.json"
+MAX_MEMBER_BYTES = 2**31 + 2**10
+
+
+@dataclasses.dataclass(frozen=True)
+class Deferred:
+    """A large array that stays on disk until it is needed."""
+
+    load: Callable[[], Image]
+
+
+def _encode(value: Any, members: dict[str, bytes]) -> Any:
+    if isinstance(value, Deferred):
+        value = value.load()
+    if isinstance(value, np.ndarray):
+        np.save(buffer := io.BytesIO(), value, allow_pickle=False)
+        name = f"{xxhash.xxh3_64_hexdigest(buffer.getbuffer())}.npy"
+        members[name] = buffer.getvalue()
+        return {"array": name}
+    if dataclasses.is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, dict):
+        return {key: _encode(each, members) for key, each in value.items()}
+    if isinstance(value, tuple | list):
+        return [_encode(each, members) for each in value]
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def save(path: Path, kind: str, version: int, record: Any) -> None:
+    members: dict[str, bytes] = {}
+    manifest = {"format": kind, "version": version, "content": _encode(record, members)}
+    members[MANIFEST] = json.dumps(manifest, indent=1, allow_nan=False).encode()
+    with atomic.writing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, data in members.items():
+            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED, 1)
+
+
+def _member(archive: zipfile.ZipFile, name: str) -> bytes:
+    if archive.getinfo(name).file_size > MAX_MEMBER_BYTES:
+        raise ValueError(f"{name} is too large")
+    return archive.read(name)
+
+
+def _array(archive: zipfile.ZipFile, name: str) -> Image:
+    array = np.load(io.BytesIO(_member(archive, name)), allow_pickle=False)
+    if array.dtype.kind not in "iuf" or not np.isfinite(array).all():
+        raise ValueError(f"{name} holds something other than finite numbers")
+    return array
+
+
+def _opened(path: Path, read: Callable[[zipfile.ZipFile], Record]) -> Record:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return read(archive)
+    except ProfileError:
+        raise
+    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+        raise ProfileError(f"cannot read {path}: {cause(error)}") from error
+    except Exception as error:
+        raise ProfileError(f"{path} is damaged or of another kind ({cause(error)})") from error
+
+
+def _decode(kind: Any, value: Any, archive: zipfile.ZipFile, path: Path) -> Any:
+    """The value as the annotation `kind` describes it. `Any` stands for an array."""
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin in (types.UnionType, typing.Union):
+        return None if value is None else _decode(arguments[0], value, archive, path)
+    if kind is Deferred:
+        name = archive.getinfo(value["array"]).filename
+        return Deferred(lambda: _opened(path, lambda reopened: _array(reopened, name)))
+    if kind in (Any, Image):
+        return _array(archive, value["array"])
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+        hints = typing.get_type_hints(kind)
+        return kind(**{k: _decode(hints[k], each, archive, path) for k, each in value.items()})
+    if origin is dict:
+        return {key: _decode(arguments[1], each, archive, path) for key, each in value.items()}
+    if origin is tuple:
+        kinds = arguments[:1] * len(value) if ... in arguments else arguments
+        return tuple(_decode(*pair, archive, path) for pair in zip(kinds, value, strict=True))
+    if kind is float and isinstance(value, int | float) and math.isfinite(value):
+        return float(value)
+    if kind is float or not isinstance(value, kind):
+        raise ValueError(f"expected {kind.__name__}, found {value!r:.30}")
+    return value
+
+
+def load(path: Path, kind: str, version: int, record: type[Record]) -> Record:
+    """Records check themselves as they are built, by raising ValueError."""
+
+    def read(archive: zipfile.ZipFile) -> Record:
+        manifest = json.loads(_member(archive, MANIFEST))
+        if manifest["format"] != kind:
+            raise ProfileError(f"{path} is not a {kind}")
+        if not 1 <= manifest["version"] <= version:
+            raise ProfileError(f"{path} has format version {manifest['version']}; upgrade rawstage")
+        return _decode(record, manifest["content"], archive, path)
+
+    return _opened(path, read)
+
+
+def digest(path: Path) -> str:
+    """Arrays are named for their content, so the manifest stands for the whole file."""
+    return _opened(path, lambda archive: xxhash.xxh3_64_hexdigest(_member(archive, MANIFEST)))

@@ -1,0 +1,96 @@
+"""Finds the files to work on, among the paths that a user names."""
+
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from rawstage.errors import FileError, cause
+from rawstage.options import Paths, checked, paths
+
+RAW_SUFFIXES = frozenset(
+    """.3fr .arq .arw .bay .cap .cr2 .cr3 .crw .cs1 .dc2 .dcr .dcs .dng .drf .erf .fff .gpr .iiq
+    .k25 .kc2 .kdc .mdc .mef .mos .mrw .nef .nrw .orf .ori .pef .ptx .pxn .raf .raw .rdc .rw2
+    .rwl .sr2 .srf .srw .sti .x3f""".split()
+)
+MAX_FILE_BYTES = 2**33
+BARE_SUFFIXES = frozenset({".npy", ".tif", ".tiff"})
+PICTURE_SUFFIXES = frozenset({".tif", ".tiff", ".png", ".jpg", ".jpeg", ".webp"})
+# What lies beside RAW files, and so comes along with a `*` on the command line.
+_COMPANIONS = PICTURE_SUFFIXES | set(
+    """.xmp .pp3 .dop .thm .txt .json .heic .hif .mov .mp4 .wav .lrv .db .ini .aae""".split()
+)
+
+
+class Found(NamedTuple):
+    path: Path
+    folder: Path = Path()  # where it lies below the folder that was named
+    problem: str | None = None
+
+
+def open_file(path: str | os.PathLike[str]) -> BinaryIO:
+    try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):
+            raise FileError("is a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file")
+        if status.st_size > MAX_FILE_BYTES:
+            raise FileError(f"the file is larger than {MAX_FILE_BYTES >> 30} GB")
+        return Path(path).open("rb")
+    except OSError as error:
+        raise FileError(cause(error)) from error
+
+
+def raw_suffixes(bare: bool) -> frozenset[str]:
+    return RAW_SUFFIXES | BARE_SUFFIXES if bare else RAW_SUFFIXES
+
+
+def _walk(
+    folder: Path, below: Path, suffixes: frozenset[str], recursive: bool, seen: set[str]
+) -> Iterator[Found]:
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except OSError as error:
+        yield Found(folder, below, cause(error))
+        return
+    for entry in entries:
+        path = Path(entry.path)
+        if entry.name.startswith("."):
+            continue
+        if not os.path.isdir(path):
+            if path.suffix.lower() in suffixes:
+                yield Found(path, below)
+        elif recursive and (real := os.path.realpath(path)) not in seen:
+            seen.add(real)
+            yield from _walk(path, below / entry.name, suffixes, recursive, seen)
+
+
+def find_files(
+    named: Paths, suffixes: frozenset[str], recursive: bool = False, avoid: Path | None = None
+) -> list[Found]:
+    """Each file once, in order. Links are followed, but no folder is entered twice."""
+    given, found = [Path(each) for each in checked("paths", named, paths)], list[Found]()
+    seen = {os.path.realpath(each) for each in (*given, *filter(None, [avoid]))}
+    several = any(path.suffix.lower() in suffixes for path in given)
+    for path in given:
+        foreign = path.suffix.lower() in _COMPANIONS - suffixes or path.name.startswith("._")
+        if os.path.isdir(path):
+            found += _walk(path, Path(), suffixes, recursive, seen)
+        elif not (several and foreign and os.path.exists(path)):
+            found.append(Found(path))
+    return list({os.path.abspath(each.path): each for each in found}.values())
+
+
+def existing_files(named: Paths, suffixes: frozenset[str]) -> list[Path]:
+    """For jobs that need every one of their files."""
+    found = find_files(named, suffixes)
+    for each in found:
+        if each.problem or not os.path.exists(each.path):
+            raise FileError(f"{each.path}: {each.problem or 'no such file or directory'}")
+    if not found and (given := paths(named)):
+        raise FileError(f"no usable files in {', '.join(given)}")
+    return [each.path for each in found]
+
+
+def frame_files(named: Paths, bare: bool = False) -> list[Path]:
+    return existing_files(named, raw_suffixes(bare))

@@ -1,0 +1,117 @@
+"""Stages that move pixels: lens distortion, pixel aspect and crop."""
+
+import numpy as np
+
+from rawstage.capture import Warp
+from rawstage.jit import helper, kernel
+from rawstage.regions import Image, Patch, Region, Size, Stage
+
+
+@helper
+def _cubic_weights(t: float) -> tuple[float, float, float, float]:
+    """Catmull-Rom, for the samples at -1, 0, 1 and 2."""
+    u = np.float32(1) - t
+    bend = t * u * np.float32(0.5)
+    return -bend * u, u + bend * (u + u - t), t + bend * (t + t - u), -bend * t
+
+
+@kernel
+def _sample(plane: Image, rows: Image, columns: Image, result: Image) -> None:
+    height, width = plane.shape
+    for index in range(len(result)):
+        y, x = min(max(rows[index], 0), height - 1), min(max(columns[index], 0), width - 1)
+        top, left = int(y), int(x)
+        down, across = _cubic_weights(np.float32(y - top)), _cubic_weights(np.float32(x - left))
+        total = np.float32(0)
+        for dy in range(4):
+            row, line = np.uint64(min(max(top + dy - 1, 0), height - 1)), np.float32(0)
+            for dx in range(4):
+                line += across[dx] * plane[row, np.uint64(min(max(left + dx - 1, 0), width - 1))]
+            total += down[dy] * line
+        result[index] = total
+
+
+def sample(plane: Image, rows: Image, columns: Image) -> Image:
+    """Cubic interpolation at these positions. Past the edge, the edge repeats."""
+    rows, columns = np.broadcast_arrays(rows, columns)
+    result = np.empty(rows.shape, np.float32)
+    places = (np.array(each, np.float32).ravel() for each in (rows, columns))
+    _sample(np.ascontiguousarray(plane, np.float32), *places, result.ravel())
+    return result
+
+
+class Resample(Stage):
+    """Takes each output pixel from wherever `sources` says, inside an image of size `extent`."""
+
+    halo, extent = 3, (0, 0)
+
+    def sources(self, rows: Image, columns: Image) -> list[tuple[Image, Image]]:
+        """For each color, or once for all three."""
+        raise NotImplementedError
+
+    def needs(self, region: Region) -> Region:
+        rows = np.linspace(region.top, region.bottom, 9)[:, None]
+        places = self.sources(rows, np.linspace(region.left, region.right, 17))
+        low = [np.clip(min(p[n].min() for p in places), 0, self.extent[n] - 1) for n in (0, 1)]
+        high = [np.clip(max(p[n].max() for p in places), 0, self.extent[n] - 1) for n in (0, 1)]
+        return Region(*map(int, low + high)).grown(self.halo + 1)
+
+    def apply(self, patch: Patch, region: Region) -> Patch:
+        rows, columns = (np.arange(s.start, s.stop, dtype=np.float32) for s in region.slices)
+        places = [
+            (
+                y.clip(0, self.extent[0] - 1) - patch.region.top,
+                x.clip(0, self.extent[1] - 1) - patch.region.left,
+            )
+            for y, x in self.sources(rows[:, None], columns)
+        ]
+        planes = [sample(plane, *places[n % len(places)]) for n, plane in enumerate(patch.values)]
+        return Patch(region, np.stack(planes))
+
+
+class Undistort(Resample):
+    def __init__(self, warp: Warp, size: Size, enlarged: int = 1) -> None:
+        self.extent, self.radius = size, warp.radius * enlarged
+        self.center = [float((each + 0.5) * enlarged - 0.5) for each in warp.center]
+        self.coefficients = warp.coefficients.tolist()
+
+    def sources(self, rows: Image, columns: Image) -> list[tuple[Image, Image]]:
+        y, x = (rows - self.center[0]) / self.radius, (columns - self.center[1]) / self.radius
+        squared, places = y * y + x * x, []
+        for k0, k1, k2, k3, t0, t1 in self.coefficients:
+            factor = k0 + squared * (k1 + squared * (k2 + squared * k3)) + 2 * t0 * y + 2 * t1 * x
+            down, across = factor * y + t0 * squared, factor * x + t1 * squared
+            places.append(
+                (self.center[0] + self.radius * down, self.center[1] + self.radius * across)
+            )
+        return places
+
+
+class Stretch(Resample):
+    """Makes pixels square by adding rows or columns."""
+
+    def __init__(self, aspect: float, size: Size, enlarged: int = 1) -> None:
+        rows, columns = (side // enlarged for side in size)
+        wanted = (int(rows / min(aspect, 1) + 0.5), int(columns * max(aspect, 1) + 0.5))
+        self.extent, self.wanted = size, (wanted[0] * enlarged, wanted[1] * enlarged)
+
+    def size(self, size: Size) -> Size:
+        return self.wanted
+
+    def sources(self, rows: Image, columns: Image) -> list[tuple[Image, Image]]:
+        down, across = (self.extent[n] / self.wanted[n] for n in (0, 1))
+        return [((rows + 0.5) * down - 0.5, (columns + 0.5) * across - 0.5)]
+
+
+class Crop(Stage):
+    def __init__(self, kept: Region) -> None:
+        self.kept = kept
+
+    def size(self, size: Size) -> Size:
+        return self.kept.size
+
+    def needs(self, region: Region) -> Region:
+        return region.moved(self.kept.top, self.kept.left)
+
+    def apply(self, patch: Patch, region: Region) -> Patch:
+        return patch.mapped(region, lambda array: array)

@@ -1,0 +1,1 @@
+"""Candidates, evidence and belief propagation, and the stages built on them."""

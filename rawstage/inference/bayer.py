@@ -1,0 +1,22 @@
+"""How an RGGB cell maps onto a demosaicing model's planes."""
+
+MEASURED = (0, 1, 1, 2)  # the color at each site
+MISSING = ((1, 2), (0, 2), (0, 2), (0, 1))
+
+# For each site, the state planes that hold its red, green and blue.
+RGB_PLANES = tuple(
+    tuple(
+        site if color == MEASURED[site] else 4 + 2 * site + missing.index(color)
+        for color in range(3)
+    )
+    for site, missing in enumerate(MISSING)
+)
+
+
+# Where each pattern's first red sample is. Cells start there, which selects each site's bank.
+RED_SITE = {"RGGB": (0, 0), "GRBG": (0, 1), "GBRG": (1, 0), "BGGR": (1, 1)}
+
+
+def site_colors(pattern: str) -> list[int]:
+    """0, 1 or 2 for each site of the pattern."""
+    return ["RGB".index(letter) for letter in pattern]

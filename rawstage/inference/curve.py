@@ -1,0 +1,41 @@
+"""The gamma-like curve that models work under, and its inverse. Both keep the sign."""
+
+from rawstage.inference.model import GAMMA, TOE, Array
+from rawstage.inference.vectors import (
+    LANES,
+    Vector,
+    copysign,
+    exp2,
+    load,
+    log2,
+    multiply_add,
+    sqrt,
+    store,
+)
+from rawstage.jit import helper
+
+_LIFT = TOE**GAMMA
+
+
+@helper
+def _compress(light: Vector) -> Vector:
+    lifted = abs(light) + _LIFT
+    root = exp2(log2(lifted) * (1 / GAMMA))
+    # One Newton step, so that expanding gives the light back to rounding error.
+    root = multiply_add(root, 1 - 1 / GAMMA, lifted / (root * sqrt(root) * GAMMA))
+    return copysign(root - TOE, light)
+
+
+@helper
+def compress_row(row: Array, width: int, gain: float) -> None:
+    """In place. The row needs room for a whole last vector."""
+    for x in range(0, width, LANES):
+        store(row, x, _compress(load(row, x) * gain))
+
+
+@helper
+def expand_row(row: Array, width: int, gain: float) -> None:
+    for x in range(0, width, LANES):
+        value = load(row, x)
+        lifted = abs(value) + TOE
+        store(row, x, copysign(lifted * lifted * sqrt(lifted) - _LIFT, value) * (1 / gain))

@@ -1,0 +1,78 @@
+"""The demosaicing stage: a linear mosaic in, linear RGB at the same scale out."""
+
+import numpy as np
+
+from rawstage.inference.bayer import MEASURED, RED_SITE, RGB_PLANES
+from rawstage.inference.curve import compress_row, expand_row
+from rawstage.inference.engine import engine_for
+from rawstage.inference.model import SITES, Model
+from rawstage.jit import kernel
+from rawstage.regions import Image, Patch, Region, Stage
+
+_RGB_PLANES = np.array(RGB_PLANES)
+
+
+@kernel
+def _split(mosaic: Image, gains: Image, planes: Image) -> None:
+    columns = mosaic.shape[1] // 2
+    for y in range(len(mosaic)):
+        site = 2 * (y % 2)
+        row, even, odd = mosaic[y], planes[y // 2, site], planes[y // 2, site + 1]
+        for x in range(columns):
+            even[x], odd[x] = row[2 * x], row[2 * x + 1]
+        compress_row(even, columns, gains[MEASURED[site]])
+        compress_row(odd, columns, gains[MEASURED[site + 1]])
+
+
+@kernel
+def _merge(
+    estimate: Image, mosaic: Image, gains: Image, corner: tuple[int, int], rgb: Image
+) -> None:
+    """Fill `rgb` from `corner` of the tile on. Measured samples are copied unless estimated."""
+    top, left = corner
+    values, columns = estimate.shape[1] // SITES, mosaic.shape[1] // 2
+    woven = np.empty(2 * columns, np.float32)
+    for y in range(top, top + rgb.shape[1]):
+        for color in range(3):
+            for site in range(2 * (y % 2), 2 * (y % 2) + 2):
+                plane = 3 * site + color if values == 3 else _RGB_PLANES[site, color] - SITES
+                target = woven[site % 2 :]
+                if plane < 0:
+                    source = mosaic[y, site % 2 :]
+                    for x in range(columns):
+                        target[2 * x] = source[2 * x]
+                else:
+                    source = estimate[y // 2, plane]
+                    expand_row(source, columns, gains[color])
+                    for x in range(columns):
+                        target[2 * x] = source[x]
+            source, target = woven[left:], rgb[color, y - top]
+            for x in range(len(target)):
+                target[x] = source[x]
+
+
+class Demosaic(Stage):
+    """`gains` bring red, green and blue into balance, and the highlights to about 1."""
+
+    def __init__(self, model: Model, pattern: str, gains: Image) -> None:
+        self.engine, self.red = engine_for(model), RED_SITE[pattern]
+        self.gains = gains.astype(np.float32)
+        self.halo = 2 * self.engine.halo
+        # One cell short of a tile, for the patterns whose cells straddle the block's edge.
+        self.block = (2 * self.engine.tile[0] - 2, 2 * self.engine.tile[1] - 2)
+
+    def needs(self, region: Region) -> Region:
+        (y, x), (top, left, bottom, right) = self.red, region.grown(self.halo)
+        return Region(top - y, left - x, bottom + (bottom - y) % 2, right + (right - x) % 2)
+
+    def fill(self, patch: Patch, planes: Image) -> None:
+        _split(patch.values[0], self.gains, planes)
+
+    def apply(self, patch: Patch, region: Region) -> Patch:
+        rows, columns = patch.region.size
+        self.fill(patch, self.engine.inputs())
+        estimate = self.engine.run(rows // 2, columns // 2)
+        rgb = np.empty((3, *region.size), np.float32)
+        corner = (region.top - patch.region.top, region.left - patch.region.left)
+        _merge(estimate, patch.values[0], self.gains, corner, rgb)
+        return patch.cropped(region, rgb)

@@ -1,0 +1,1 @@
+"""Reconstruction from several frames, recognition priors, and their limits."""

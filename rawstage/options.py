@@ -1,0 +1,250 @@
+"""Every option of a conversion, declared once for Python and the command line."""
+
+import math
+import numbers
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, TypeVar, get_args
+
+from rawstage.errors import InputError
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+PathName = str | os.PathLike[str]
+Paths = PathName | Sequence[PathName]
+Quality = Literal["fast", "standard", "best"]
+Pattern = Literal["RGGB", "BGGR", "GRBG", "GBRG"]
+ColorSpace = Literal["srgb", "display-p3", "adobe-rgb", "prophoto", "rec2020", "camera"]
+Parser = Callable[[Any], Any]
+
+
+def one_of(*choices: Any) -> Parser:
+    def parse(value: Any) -> Any:
+        for choice in choices:
+            if str(choice).lower() == str(value).strip().lower():
+                return choice
+        raise ValueError(f"one of {', '.join(map(str, choices))}")
+
+    return parse
+
+
+def number(low: float, high: float, kind: type = float) -> Parser:
+    def parse(value: Any) -> Any:
+        try:
+            result = math.nan if isinstance(value, bool) else float(value)
+        except (TypeError, ValueError):
+            result = math.nan
+        if not low <= result <= high or kind(result) != result:
+            raise ValueError(f"a {'whole ' * (kind is int)}number from {low:g} to {high:g}")
+        return kind(result)
+
+    return parse
+
+
+def several(each: Parser, *counts: int) -> Parser:
+    def parse(value: Any) -> tuple[Any, ...]:
+        parts = value.split(",") if isinstance(value, str) else value
+        parts = [parts] if isinstance(parts, numbers.Real) else list(parts)
+        if len(parts) not in counts:
+            raise ValueError(f"{' or '.join(map(str, counts))} numbers, with commas between")
+        return tuple(map(each, parts))
+
+    return parse
+
+
+def paths(value: Any) -> tuple[str, ...]:
+    return tuple(map(os.fspath, [value] if isinstance(value, str | os.PathLike) else value))
+
+
+def checked(name: str, value: Any, parse: Parser) -> Any:
+    try:
+        return parse(value)
+    except (TypeError, ValueError) as error:
+        wanted = error if isinstance(error, ValueError) else "of another type"
+        raise InputError(f"{name} must be {wanted}, not {value!r:.60}") from None
+
+
+def _white_balance(value: Any) -> Any:
+    kelvin, gains = number(1700, 25000), several(number(1e-3, 1e5), 3)
+    for parse in (one_of("camera", "auto", "daylight", "none"), gains, kelvin):
+        try:
+            return parse(value.rstrip("kK") if isinstance(value, str) else value)
+        except (TypeError, ValueError):
+            pass
+    raise ValueError("camera, auto, daylight, none, 1700 to 25000 kelvin, or three gains above 0")
+
+
+def _exposure(value: Any) -> Any:
+    return "auto" if str(value).lower() == "auto" else number(-20, 20)(value)
+
+
+def _option(default: Any, parse: Parser, metavar: str, text: str, neutral: bool = False) -> Any:
+    """A `neutral` option has no effect on what an output holds."""
+    about = {"parse": parse, "metavar": metavar, "help": text, "neutral": neutral}
+    return field(default=default, metadata=about)
+
+
+def _choice(default: Any, choices: Sequence[Any], text: str) -> Any:
+    return _option(default, one_of(*choices), "|".join(map(str, choices)), text)
+
+
+def _flag(text: str, neutral: bool = False) -> Any:
+    return _option(False, one_of(True, False), "", text, neutral)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """How a picture is developed."""
+
+    quality: Quality = _choice("standard", get_args(Quality), "The demosaicing model.")
+    upscale: Literal[1, 2] = _choice(1, (1, 2), "Enlarge, before white balance.")
+    denoise: float = _option(
+        0.0, number(0, 4), "STRENGTH", "Remove noise while demosaicing; 1 is matched to the noise."
+    )
+    profile: PathName | None = _option(
+        None, os.fspath, "NAME|FILE", "A profile to use in place of the camera's own."
+    )
+    white_balance: str | float | Sequence[float] = _option(
+        "camera", _white_balance, "MODE", "camera, auto, daylight, none, KELVIN or R,G,B gains."
+    )
+    gray_card: PathName | None = _option(
+        None, os.fspath, "FILE", "Take the balance from this RAW frame of a gray card."
+    )
+    gray_region: Sequence[int] | str | None = _option(
+        None,
+        several(number(0, 1e6, int), 4),
+        "X,Y,W,H",
+        "Take the balance from this part of the gray card frame, or else of the first file.",
+    )
+    exposure: float | Literal["auto"] = _option(
+        0.0, _exposure, "EV|auto", "Stops brighter, or set from each picture's content."
+    )
+    linear: bool = _flag("No tone curve, transfer curve or brightening: sensor white is 1.")
+    measure: bool = _flag("(count − black) / (white − black) as unclipped floats, in camera RGB.")
+    color_space: ColorSpace | None = _choice(None, get_args(ColorSpace), "Default: srgb.")
+    depth: Literal[8, 16, 32] | None = _choice(
+        None, (8, 16, 32), "Bits a sample; 32 is float. Default: 16, or 32 with --measure."
+    )
+    sharpen: float = _option(0.0, number(0, 4), "AMOUNT", "Output sharpening; 1 is moderate.")
+    crop: bool = _flag("Crop to the frame of the camera's own JPEG.")
+    orientation: Literal["camera", "sensor"] = _choice(
+        "camera", ("camera", "sensor"), "Turn upright, or keep the sensor's rows."
+    )
+    fix_hot_pixels: bool = _flag("Find and replace hot and dead pixels.")
+    fix_chromatic_aberration: bool = _flag("Measure and undo lateral color fringes.")
+    dark: Paths = _option((), paths, "PATH", "A dark frame, or a folder of them, to subtract.")
+    flat: Paths = _option((), paths, "PATH", "A flat frame, or a folder of them, to divide by.")
+    black: float | Sequence[float] | None = _option(
+        None, several(number(-1e9, 1e10), 1, 4), "COUNTS", "The black level, or one for each site."
+    )
+    white: float | None = _option(None, number(1e-9, 1e10), "COUNTS", "The white level.")
+    pattern: Pattern | None = _choice(
+        None, get_args(Pattern), "Read .npy and one-channel TIFF files as mosaics of this pattern."
+    )
+    threads: int | None = _option(None, number(1, 1024, int), "N", "Default: all cores.", True)
+
+    def __post_init__(self) -> None:
+        for each in fields(self):
+            value = getattr(self, each.name)
+            if each.metadata and not (value is None and each.default is None):
+                object.__setattr__(
+                    self, each.name, checked(each.name, value, each.metadata["parse"])
+                )
+        self._refuse_conflicts()
+
+    def _refuse_conflicts(self) -> None:
+        if (self.gray_card or self.gray_region) and self.white_balance != "camera":
+            raise InputError("give either white_balance or a gray card or region, not both")
+        if self.measure and self.balances:
+            raise InputError("measure applies no white balance; use linear for that")
+        if self.measure and (self.exposure or self.color_space not in (None, "camera")):
+            raise InputError("measure takes no exposure or color space; use linear for those")
+
+    @property
+    def balances(self) -> bool:
+        """Whether some balance other than the camera's is asked for."""
+        return bool(
+            self.white_balance not in ("camera", "none") or self.gray_card or self.gray_region
+        )
+
+    @property
+    def space(self) -> str:
+        return "camera" if self.measure else self.color_space or "srgb"
+
+    @property
+    def bits(self) -> int:
+        return self.depth or (32 if self.measure else 16)
+
+    @property
+    def for_editor(self) -> bool:
+        """Whether the result stays a RAW, for another program to develop."""
+        return False
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutputOptions(Options):
+    """How a picture is developed and stored."""
+
+    format: Literal["tiff", "dng", "jpeg"] = _choice(
+        "tiff", ("tiff", "dng", "jpeg"), "dng is linear camera RGB, to edit as a RAW."
+    )
+    compression: Literal["none", "deflate"] = _choice("none", ("none", "deflate"), "For TIFF.")
+    no_location: bool = _flag("Leave GPS data out.")
+    overwrite: bool = _flag("Replace what rawstage wrote earlier from the same source.", True)
+
+    def _refuse_conflicts(self) -> None:
+        super()._refuse_conflicts()
+        if self.format != "tiff" and (self.measure or self.compression != "none"):
+            raise InputError(f"measure and compression are for TIFF, not {self.format.upper()}")
+        if self.format != "tiff" and self.depth not in (None, 16 if self.for_editor else 8):
+            raise InputError(f"{self.format.upper()} cannot have a depth of {self.depth}")
+        if self.for_editor and self.color_space not in (None, "camera"):
+            raise InputError("a DNG holds camera RGB, so it takes no color space")
+
+    @property
+    def bits(self) -> int:
+        return 8 if self.format == "jpeg" else super().bits
+
+    @property
+    def for_editor(self) -> bool:
+        return self.format == "dng"
+
+
+@dataclass(frozen=True, kw_only=True)
+class FolderOptions(OutputOptions):
+    """How many files are converted."""
+
+    recursive: bool = _flag("Go into subfolders, and mirror them in the output.", True)
+    executor: "Executor | None" = None
+    progress: Callable[[Any, int], None] | None = None  # gets each result, and the total
+
+
+Record = TypeVar("Record", bound=Options)
+Keywords = ParamSpec("Keywords")
+First, Second, Returned = TypeVar("First"), TypeVar("Second"), TypeVar("Returned")
+
+
+def build(kind: type[Record], values: dict[str, Any]) -> Record:
+    if unknown := sorted(values.keys() - {each.name for each in fields(kind)}):
+        raise InputError(f"there is no option {unknown[0]} here")
+    return kind(**values)
+
+
+def source_and(
+    options: Callable[Keywords, Options],
+) -> Callable[
+    [Callable[Concatenate[First, ...], Returned]], Callable[Concatenate[First, Keywords], Returned]
+]:
+    """Tells type checkers that a function's keywords are the fields of `options`."""
+    return lambda function: function
+
+
+def sources_output_and(
+    options: Callable[Keywords, Options],
+) -> Callable[
+    [Callable[Concatenate[First, Second, ...], Returned]],
+    Callable[Concatenate[First, Second, Keywords], Returned],
+]:
+    return lambda function: function

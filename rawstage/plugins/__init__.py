@@ -1,0 +1,1 @@
+"""Faces for rawpy and imageio."""

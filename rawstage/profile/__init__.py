@@ -1,0 +1,1 @@
+"""The profile format, and finding a camera's profile."""

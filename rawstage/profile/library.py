@@ -1,0 +1,113 @@
+"""The installed and shipped profiles, and which of them belongs to a camera."""
+
+import os
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import platformdirs
+
+from rawstage.errors import ProfileError, cause
+from rawstage.files import atomic
+from rawstage.inference.model import Model
+from rawstage.options import PathName
+from rawstage.profile import storage
+from rawstage.profile.records import Camera, Profile
+
+# Words that tools write where they know no camera. A name made only of them is no name.
+_PLACEHOLDERS = frozenset(
+    """canikon pidng picamera picamera2 raspberrypi unknown none null default generic camera
+    model make name dng raw test dummy sensor n a na 0""".split()
+)
+
+
+@dataclass(frozen=True)
+class Chosen:
+    path: Path
+    profile: Profile
+    notes: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
+
+    def model(self, name: str) -> Model:
+        return self.profile.models.get(name) or storage.generic().models[name]
+
+
+def user_folder() -> Path:
+    return Path(
+        os.environ.get("RAWSTAGE_PROFILES") or platformdirs.user_data_path("rawstage") / "profiles"
+    )
+
+
+def files() -> list[Path]:
+    """The user's come first."""
+    folders = (user_folder(), storage.SHIPPED)
+    return [path for folder in folders for path in sorted(folder.glob(f"*{storage.SUFFIX}"))]
+
+
+def camera_key(camera: Camera) -> str | None:
+    """The same for every spelling of a model, and None for a missing or placeholder name."""
+    make, model = (re.findall(r"[^\W_]+", text.casefold()) for text in (camera.make, camera.model))
+    if all(word in _PLACEHOLDERS or word in make for word in model):
+        return None
+    return " ".join(model if make[:1] == model[:1] else make[:1] + model)
+
+
+def locate(name: PathName) -> Path:
+    """A profile's file, from its path or its name."""
+    known = [path for path in files() if path.stem == os.fspath(name)]
+    if known and not Path(name).is_file():
+        return known[0]
+    if not os.path.lexists(name):
+        raise ProfileError(f"no profile is called {name}: see `rawstage profiles list`")
+    return Path(name)
+
+
+def _for_body(path: Path, camera: Camera, notes: list[str], asked: bool) -> Chosen:
+    profile = storage.load(path)
+    own, theirs = profile.camera, camera
+    if None not in (keys := {camera_key(own), camera_key(theirs)}) and len(keys) > 1:
+        notes.append(f"profile {path.stem} was made for another camera, the {own.model}")
+    doubtful = own.serial and own.serial != theirs.serial and (theirs.serial or not asked)
+    if doubtful and (profile.darks or profile.flats):
+        notes.append(f"passed over the darks and flats of {path.stem}: they are of another body")
+        profile = replace(profile, darks=(), flats=())
+    return Chosen(path, profile, tuple(notes))
+
+
+def choose(camera: Camera, name: PathName | None = None) -> Chosen:
+    """The one named; or the one of this body; or one of this model; or the generic one."""
+    if name is not None:
+        return _for_body(locate(name), camera, [], asked=True)
+    key, notes, ranked = camera_key(camera), [], []
+    for order, path in enumerate(files() if key else ()):
+        try:
+            own = storage.load(path).camera
+        except ProfileError as error:
+            notes.append(f"passed over a profile: {error}")
+            continue
+        if camera_key(own) == key:
+            shipped = path.parent == storage.SHIPPED
+            same_body = bool(own.serial) and own.serial == camera.serial
+            ranked.append((not same_body, shipped, bool(own.serial), order, path))
+    return _for_body(min(ranked)[-1] if ranked else storage.GENERIC, camera, notes, asked=False)
+
+
+def install(source: PathName, name: str | None = None, overwrite: bool = False) -> Path:
+    """Copy a profile into the user's folder, where conversions find it by camera."""
+    storage.load(Path(source))
+    name = name or Path(source).stem
+    if Path(name).name != name or name == storage.GENERIC.stem:
+        raise ProfileError(f"{name} cannot be the name of an installed profile")
+    target = user_folder() / f"{name}{storage.SUFFIX}"
+    try:
+        data = Path(source).read_bytes()
+        if target.exists() and not overwrite and target.read_bytes() != data:
+            raise ProfileError(f"another profile is installed as {name}; --overwrite replaces it")
+    except OSError as error:
+        raise ProfileError(f"cannot install {source}: {cause(error)}") from error
+    with atomic.writing(target) as file:
+        file.write(data)
+    return target

@@ -1,0 +1,123 @@
+"""What a profile holds. Field names are part of the file format: see docs/profile-format.md."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rawstage.files.archive import Deferred
+from rawstage.inference.model import Model
+from rawstage.inference.validation import check_model, require
+from rawstage.regions import Image, Size
+
+# Each model's input planes, and how many values a site it ends with.
+MODEL_PLANES = {
+    "fast": (4, 2),
+    "standard": (4, 2),
+    "best": (4, 2),
+    "denoise": (7, 3),
+    "upscale-picture": (3, 3),
+    "upscale-sensor": (3, 3),
+}
+
+
+def _check_pixels(pixels: Image, size: Size) -> None:
+    require(pixels.dtype.kind == "i" and pixels.shape[1:] == (2,), "a pixel list is wrong")
+    require(((pixels >= 0) & (pixels < size)).all(), "a listed pixel is outside the frame")
+
+
+@dataclass(frozen=True)
+class Camera:
+    make: str = ""
+    model: str = ""
+    serial: str = ""
+
+
+@dataclass(frozen=True)
+class Dark:
+    """Levels are in counts, for the four sites of the mosaic in reading order."""
+
+    master: Deferred  # the mean frame, black level included
+    size: Size
+    pattern: str
+    iso: float | None
+    exposure_time: float | None
+    frames: int
+    black: tuple[float, float, float, float]
+    read_noise: tuple[float, float, float, float] | None
+    hot: Image  # [n, 2]: row, column
+
+    def __post_init__(self) -> None:
+        _check_pixels(self.hot, self.size)
+
+
+@dataclass(frozen=True)
+class Flat:
+    gains: Image  # [4, rows, columns]: for each site, an even grid of bins over the frame
+    size: Size
+    pattern: str
+    lens: str
+    aperture: float | None
+    focal_length: float | None
+    frames: int
+    green_imbalance: float  # the first green over the second, less 1
+    dead: Image  # [n, 2]: row, column
+
+    def __post_init__(self) -> None:
+        _check_pixels(self.dead, self.size)
+        require(self.gains.ndim == 3 and len(self.gains) == 4, "a flat's shape is wrong")
+        require(self.gains.size and self.gains.min() > 0, "a flat's gains are not positive")
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Variance = a · signal + b for red, green and blue, where black is 0 and white is 1."""
+
+    a: tuple[float, float, float]
+    b: tuple[float, float, float]
+    iso: float | None = None
+    saturation: float | None = None  # in counts
+
+    def __post_init__(self) -> None:
+        require(min(*self.a, *self.b) >= 0, "a noise figure is negative")
+
+
+@dataclass(frozen=True)
+class Chart:
+    """The camera's color under one light."""
+
+    gains: tuple[float, float, float]
+    to_srgb: Image  # balanced camera RGB to linear sRGB
+    kelvin: float
+
+    def __post_init__(self) -> None:
+        require(
+            self.to_srgb.shape == (3, 3) and min(*self.gains, self.kelvin) > 0,
+            "a chart's color is wrong",
+        )
+        require(abs(np.linalg.det(self.to_srgb)) > 1e-6, "a chart's matrix is singular")
+
+
+@dataclass(frozen=True)
+class Sharpness:
+    mtf50: float  # cycles a pixel
+    blur: float  # the lens's Gaussian sigma in pixels, apart from the photosite's own width
+
+    def __post_init__(self) -> None:
+        require(0 <= self.blur < 20, "the blur is out of range")
+
+
+@dataclass(frozen=True)
+class Profile:
+    camera: Camera = Camera()
+    card: dict[str, str] = field(default_factory=dict)  # how each part was made
+    models: dict[str, Model] = field(default_factory=dict)
+    darks: tuple[Dark, ...] = ()
+    flats: tuple[Flat, ...] = ()
+    noise: tuple[Noise, ...] = ()
+    charts: tuple[Chart, ...] = ()
+    sharpness: Sharpness | None = None
+
+    def __post_init__(self) -> None:
+        for name, model in self.models.items():
+            require(name in MODEL_PLANES, f"no model is called {name}")
+            check_model(model, *MODEL_PLANES[name])

@@ -1,0 +1,73 @@
+"""Replaces bad pixels of a mosaic: listed ones, and optionally those that stand out."""
+
+import numpy as np
+
+from rawstage.jit import kernel
+from rawstage.regions import Image, Patch, Region, Stage
+
+HOT_RATIO, HOT_MARGIN = 2.0, 0.008
+DEAD_RATIO, DEAD_FLOOR = 0.25, 0.03
+REACH = 4  # two samples of a color, so that a bad pair of columns can be bridged
+
+
+@kernel
+def _find(mosaic: Image, bad: Image) -> None:
+    """Light through a lens spills onto the pixels next door, so a star is not taken for a fault."""
+    for y in range(3, len(mosaic) - 3):
+        for x in range(3, mosaic.shape[1] - 3):
+            value, side = mosaic[y, x], mosaic[y, x + 2]
+            if DEAD_RATIO * side <= value <= side + HOT_MARGIN:
+                continue
+            low, high, spill = np.inf, -np.inf, 0.0
+            for dy in range(-1, 2):
+                for dx in range(-1, 2):
+                    if dy or dx:
+                        other = mosaic[y + 2 * dy, x + 2 * dx]
+                        low, high = min(low, other), max(high, other)
+                        if not (dy and dx):
+                            spill += (mosaic[y + dy, x + dx] - mosaic[y + 3 * dy, x + 3 * dx]) / 4
+            hot = value > HOT_RATIO * max(high, 0) + HOT_MARGIN and spill < 0.04 * (value - high)
+            dead = low > DEAD_FLOOR and value < DEAD_RATIO * low and -spill < 0.1 * (low - value)
+            bad[y, x] |= hot or dead
+
+
+@kernel
+def _fill(mosaic: Image, bad: Image, places: Image, result: Image) -> None:
+    """From the nearest good samples of the same color, along the line on which they agree best."""
+    for y, x in places:
+        best = np.inf
+        for dy, dx in ((0, 2), (2, 0), (2, 2), (2, -2)):
+            ahead = 2 if bad[y + dy, x + dx] else 1
+            behind = 2 if bad[y - dy, x - dx] else 1
+            first, second = (y + ahead * dy, x + ahead * dx), (y - behind * dy, x - behind * dx)
+            if bad[first] and bad[second]:
+                continue
+            a, b = mosaic[second if bad[first] else first], mosaic[first if bad[second] else second]
+            spread = abs(a - b) * (ahead + behind) + 100 * (bad[first] or bad[second])
+            if spread < best:
+                best, result[y - REACH, x - REACH] = (
+                    spread,
+                    (a * behind + b * ahead) / (ahead + behind),
+                )
+
+
+class Repair(Stage):
+    halo = REACH
+
+    def __init__(self, pixels: Image, search: bool = False) -> None:
+        self.pixels, self.search = pixels[np.argsort(pixels[:, 0])], search
+        self.rows = self.pixels[:, 0].copy()
+
+    def apply(self, patch: Patch, region: Region) -> Patch:
+        mosaic, outer = patch.values[0], patch.region
+        listed = (
+            self.pixels[slice(*np.searchsorted(self.rows, (outer.top, outer.bottom)))] - outer[:2]
+        )
+        bad = np.zeros(outer.size, bool)
+        bad[tuple(listed[(listed[:, 1] >= 0) & (listed[:, 1] < outer.size[1])].T)] = True
+        if self.search:
+            _find(mosaic, bad)
+        result = patch.values[region.inside(outer)].copy()
+        places = np.divmod(np.flatnonzero(bad[region.inside(outer)]), region.size[1])
+        _fill(mosaic, bad, np.column_stack(places) + REACH, result[0])
+        return patch.cropped(region, result)

@@ -1,0 +1,102 @@
+"""How noisy a frame is: from a profile, from its own tags, or from the picture itself."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from rawstage.capture import Capture
+from rawstage.driver import Rendering
+from rawstage.inference.bayer import site_colors
+from rawstage.profile.records import Noise
+from rawstage.regions import Image, Region
+from rawstage.sensor.levels import Normalize
+
+SIDE, STRIPS, BINS = 8, 48, 12  # blocks of SIDE × SIDE samples of one color
+SMOOTHEST = 0.25
+
+
+def fit_line(signal: Image, variance: Image) -> tuple[float, float]:
+    """Variance = a · signal + b, with neither below 0, weighing relative errors alike."""
+    basis, fitted = np.column_stack([signal.clip(0), np.ones_like(signal)]), variance
+    a, b = 0.0, float(np.median(variance))
+    if np.ptp(signal) < 0.2 * np.abs(signal).mean() or len(signal) < 3:
+        # One level cannot tell the two apart. Light is noisy in itself; darkness is not.
+        return (b / signal.mean(), 0.0) if signal.mean() > 10 * b**0.5 else (0.0, b)
+    for _ in range(8):
+        scale = fitted + 1e-3 * variance.mean() + 1e-30
+        weights = 1 / scale / np.sqrt(1 + (10 * (variance - fitted) / scale) ** 2)
+        system, wanted = basis * weights[:, None], variance * weights
+        a, b = np.linalg.lstsq(system, wanted)[0]
+        if min(a, b) < 0:
+            alone = wanted @ system / ((system**2).sum(0) + 1e-30)
+            a, b = (alone[0], 0) if b < 0 else (0, alone[1])
+        fitted = basis @ (a, b)
+    return float(a), float(b)
+
+
+def _blocks(capture: Capture) -> Image:
+    """[site, n, SIDE, SIDE] from strips spread down the frame."""
+    (rows, columns), side = capture.size, 2 * SIDE
+    rendering = Rendering(capture.pixels, [Normalize(capture.levels, capture.pattern)])
+    tops = np.arange(0, rows - side + 1, side * max(rows // side // STRIPS, 1))
+    strips = [rendering.region(Region(top, 0, top + side, columns)).values[0] for top in tops]
+    blocks = sliding_window_view(np.array(strips), side, 2)[:, :, ::side].swapaxes(1, 2)
+    return blocks.reshape(-1, SIDE, 2, SIDE, 2).transpose(2, 4, 0, 1, 3).reshape(4, -1, SIDE, SIDE)
+
+
+def photo_points(capture: Capture) -> list[tuple[Image, Image]]:
+    """Signal and noise variance for each color, from the smoothest parts of one picture.
+
+    Blocks are chosen by their coarse detail and measured by their fine detail. White noise is
+    independent between the two, so the choice does not bias the measurement.
+    """
+    index = np.arange(SIDE)
+    cosines = np.cos(np.pi * index[:, None] * (index + 0.5) / SIDE)
+    cosines = (cosines / np.linalg.norm(cosines, axis=1, keepdims=True)).astype(np.float32)
+    order, blocks = index[:, None] + index, _blocks(capture)
+    power = (cosines @ blocks @ cosines.T) ** 2
+    coarse, fine = power[..., (order > 1) & (order < 8)].mean(-1), power[..., order >= 8].mean(-1)
+    means, unclipped = blocks.mean((2, 3)), blocks.max((2, 3)) < 0.9
+    floor = blocks.min()
+    unclipped &= (blocks == floor).sum((2, 3)) < 3  # some cameras cut the noise off at black
+    points = []
+    for color in range(3):
+        sites = np.equal(site_colors(capture.pattern or ""), color)
+        kept = unclipped & sites[:, None]
+        mean, texture, noise = (
+            each[kept if kept.sum() > 8 else sites].ravel() for each in (means, coarse, fine)
+        )
+        groups = np.array_split(np.argsort(mean), np.clip(len(mean) // 40, 1, BINS))
+        smooth = [g[np.argsort(texture[g])[: max(int(len(g) * SMOOTHEST), 1)]] for g in groups]
+        points.append(
+            tuple(np.array([each[g].mean(dtype=float) for g in smooth]) for each in (mean, noise))
+        )
+    return points  # type: ignore[return-value]
+
+
+def fit_noise(points: Sequence[tuple[Image, Image]], iso: float | None) -> Noise:
+    a, b = zip(*(fit_line(*each) for each in points), strict=True)
+    return Noise(a, b, iso)
+
+
+def noise_of(capture: Capture, measured: Sequence[Noise]) -> tuple[Noise, str]:
+    """The noise, and where the figure is from."""
+    iso = capture.metadata.iso
+    if exact := [each for each in measured if each.iso == iso]:
+        return exact[0], "the profile"
+    if capture.noise:
+        return capture.noise, "the DNG's NoiseProfile"
+    known = sorted((each for each in measured if each.iso), key=lambda each: each.iso or 0)
+    if iso and known:
+        # Gain multiplies shot noise's variance once, and read noise's twice.
+        speeds = np.array([each.iso for each in known], float)
+        weights = np.array(
+            [np.interp(np.log(iso), np.log(speeds), row) for row in np.eye(len(known))]
+        )
+        a = (weights * iso / speeds) @ [each.a for each in known]
+        b = (weights * (iso / speeds) ** 2) @ [each.b for each in known]
+        return Noise(tuple(a), tuple(b), iso), "the profile, scaled by ISO"
+    if min(capture.size) < 2 * SIDE:
+        return Noise((0, 0, 0), (0, 0, 0)), "nowhere: the picture is too small to measure"
+    return fit_noise(photo_points(capture), iso), "the picture"

@@ -1,0 +1,88 @@
+"""A thin, even sample of a frame, for the few decisions that need the whole picture."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rawstage.driver import Rendering
+from rawstage.inference.bayer import site_colors
+from rawstage.regions import Image, Region, Stage, whole
+
+ROWS, COLUMNS = 48, 384  # at most
+BRIGHT_PERCENTILE, MAX_INNER_STOPS = 99, 8
+
+
+@dataclass(frozen=True)
+class Survey:
+    colors: Image  # [rows, columns, 3]: one linear color for each sampled 2×2 cell
+    fullness: Image  # [rows, columns]: the fullest channel's, 0 to 255
+
+    @classmethod
+    def of(
+        cls,
+        source: Image,
+        pattern: str | None,
+        stages: Sequence[Stage] = (),
+        region: Region | None = None,
+    ) -> "Survey":
+        """Of the source after these stages."""
+        top, left, bottom, right = region or whole(source.shape)
+        side = 2 if pattern else 1
+        top, left = top // side * side, left // side * side
+        rows, columns = (bottom - top) // side, (right - left) // side
+        starts = top + side * ((np.arange(min(rows, ROWS)) + 0.5) * max(rows / ROWS, 1)).astype(int)
+        rendering, step = Rendering(source, stages), side * -(-columns // COLUMNS)
+        strips = [
+            rendering.region(Region(y, left, y + side, left + side * columns)) for y in starts
+        ]
+        sites = np.array([[s.values[..., x::step] for x in range(side)] for s in strips])
+        if pattern:
+            weights = np.eye(3, dtype=np.float32)[site_colors(pattern)] / np.float32([1, 2, 1])
+            colors = np.einsum("rxyc,yxk->rck", sites[:, :, 0], weights.reshape(2, 2, 3))
+        else:
+            colors = sites[:, 0, :, 0].swapaxes(1, 2)
+        fullness = np.zeros(colors.shape[:2], np.uint8)
+        for row, strip in zip(fullness, strips, strict=True):
+            if strip.fullness is not None:
+                row[:] = strip.fullness[:, 0, ::step].max(0)
+        return cls(colors, fullness)
+
+    @cached_property
+    def unclipped(self) -> Image:
+        """[n, 3]; everything, if nearly everything is clipped."""
+        kept = self.colors[self.fullness < 240]
+        return kept if len(kept) > self.fullness.size / 50 else self.colors.reshape(-1, 3)
+
+    def gray_world(self) -> Image:
+        """The gains that make the average color gray."""
+        return _gains_against(self.unclipped.mean(0, float))
+
+    def gray_edges(self) -> Image:
+        """The gains that make the channels vary alike, which is what demosaicing relies on."""
+        if self.colors.shape[1] < 2:
+            return self.gray_world()
+        return _gains_against(np.abs(np.diff(self.colors, axis=1)).mean((0, 1), float))
+
+    def bright(self, gains: Image) -> float:
+        """How bright the balanced highlights are."""
+        peaks = np.abs(self.colors * gains.astype(np.float32)).T
+        return float(np.percentile(np.maximum.reduce(list(peaks)), BRIGHT_PERCENTILE))
+
+    def inner_gains(self, gains: Image, white: float | None = 1.0) -> Image:
+        """What a model needs, whatever the exposure: balance, with the highlights near 1.
+
+        Given a white level, the scale is a whole number of stops from it, so that the frames of a
+        series are treated alike.
+        """
+        gains = gains / gains[1]
+        bright = self.bright(gains)
+        if white is None:
+            return gains / (bright or 1)
+        stops = np.log2(white / max(bright, white / 2**MAX_INNER_STOPS))
+        return gains * 2.0 ** max(np.floor(stops + 0.35), 0 if bright < 4 * white else -20) / white
+
+
+def _gains_against(color: Image) -> Image:
+    return (color[1] / color).clip(1 / 8, 8) if color.min() > 0 else np.ones(3)

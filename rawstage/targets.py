@@ -1,0 +1,120 @@
+"""Names an output, so that a rerun finds its own work and nothing else is ever replaced."""
+
+import contextlib
+import os
+import unicodedata
+from collections.abc import Callable, Generator, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from rawstage.errors import FileError, cause
+from rawstage.files import atomic
+from rawstage.files.discovery import Found, open_file
+from rawstage.files.stamp import Stamp, fingerprint, read_stamp
+
+Status = Literal["converted", "skipped", "outdated", "failed"]
+MAX_STEM_BYTES = 236  # with a suffix, within the usual limit of 255 for a name
+
+
+@dataclass(frozen=True)
+class Result:
+    """`skipped` means that the output is there already; `outdated`, that its options differ."""
+
+    source: Path
+    status: Status
+    output: Path | None = None
+    error: str | None = None
+    profile: str | None = None
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Task:
+    source: Path
+    target: Path  # the name that it gets if no other file has it
+    problem: str | None = None
+
+
+# Writes the target with this stamp, replacing a file there or not. Gives the profile and notes.
+Producer = Callable[[Path, Stamp, bool], tuple[str | None, Iterable[str]]]
+
+
+def grouped_tasks(found: list[Found], out: Path, suffix: Callable[[Path], str]) -> list[list[Task]]:
+    """Sources that want the same name share a group, and take their turns in order."""
+    groups: dict[str, list[Task]] = {}
+    for each in found:
+        stem = each.path.stem
+        while len(os.fsencode(stem)) > MAX_STEM_BYTES:
+            stem = stem[:-1]
+        target = out / each.folder / (stem + suffix(each.path))
+        key = unicodedata.normalize("NFC", str(target)).casefold()
+        groups.setdefault(key, []).append(Task(each.path, target, each.problem))
+    return list(groups.values())
+
+
+def _place(task: Task, source: str, inputs: frozenset[str]) -> tuple[Path, Stamp | None]:
+    """The name, and the stamp of this source's earlier output there."""
+    names = (task.target, task.target.with_stem(f"{task.target.stem}-{source[:8]}"))
+    for name in names:
+        stamp = None if os.path.realpath(name) in inputs else read_stamp(name)
+        if stamp and stamp.source == source:
+            return name, stamp
+    for name in names:
+        if not os.path.lexists(name):
+            return name, None
+    raise FileError(f"{names[0].name} and {names[1].name} both exist, and are other files")
+
+
+def carry_out(
+    task: Task, options: str, overwrite: bool, inputs: frozenset[str], produce: Producer
+) -> Result:
+    """Whatever goes wrong with one file ends up in its result."""
+    try:
+        if task.problem:
+            raise FileError(task.problem)
+        with open_file(task.source) as file:
+            stamp = Stamp(fingerprint(file), options)
+        target, earlier = _place(task, stamp.source, inputs)
+        if earlier and not overwrite:
+            return Result(
+                task.source, "skipped" if earlier.options == options else "outdated", target
+            )
+        profile, notes = produce(target, stamp, earlier is not None)
+        return Result(task.source, "converted", target, None, profile, tuple(notes))
+    except Exception as error:
+        return Result(task.source, "failed", error=cause(error))
+
+
+def _make_folder(out: Path) -> None:
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        reason = "it is a file" if os.path.isfile(out) else cause(error)
+        raise FileError(f"cannot use {out} as the output folder: {reason}") from error
+
+
+def inputs_among_targets(groups: list[list[Task]]) -> frozenset[str]:
+    """The real paths of the sources that lie where outputs go."""
+    folders = {os.path.realpath(folder) for folder in {group[0].target.parent for group in groups}}
+    sources = (os.path.realpath(task.source) for group in groups for task in group)
+    return frozenset(path for path in sources if os.path.dirname(path) in folders)
+
+
+def gather(
+    results: Generator[Result, None, None],
+    found: list[Found],
+    out: Path,
+    progress: Callable[[Result, int], None] | None,
+) -> list[Result]:
+    """Run the work, and give the results in the order of the sources."""
+    _make_folder(out)
+    by_source = {}
+    with contextlib.closing(results):
+        for result in results:
+            by_source[result.source] = result
+            if progress:
+                progress(result, len(found))
+    for folder in {each.folder for each in found}:
+        atomic.sweep(out / folder)
+    return [by_source[each.path] for each in found]

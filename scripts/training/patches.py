@@ -1,0 +1,157 @@
+"""A pool of full-color pictures, and random patches from it as a camera might have seen them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import rawpy
+import torch
+from PIL import Image
+
+from rawstage.color.spaces import SRGB_CURVE
+from training.drawings import drawing
+
+DRAWINGS = 2000
+SHARES = {"picture": 0.76, "camera": 0.14, "drawing": 0.10}
+GRID = 16  # patches are chosen by how much detail each square of this side holds
+
+
+def to_display(linear: torch.Tensor) -> torch.Tensor:
+    """The sRGB curve, continued past both ends so that overshoot has a cost."""
+    toe = torch.nn.functional.leaky_relu(linear, 0.3) * 12.92
+    return torch.where(linear < 0.0031308, toe, 1.055 * linear.clamp(0.003) ** (1 / 2.4) - 0.055)
+
+
+def _pictures(path: Path) -> list[np.ndarray]:
+    picture = SRGB_CURVE.decode(np.asarray(Image.open(path).convert("RGB"), np.float32) / 255)
+    size = [round(side * 0.6) for side in picture.shape[1::-1]]
+    planes = [Image.fromarray(plane) for plane in np.moveaxis(picture, -1, 0)]
+    return [picture, np.stack([each.resize(size, Image.LANCZOS) for each in planes], -1).clip(0, 1)]
+
+
+def _camera_scenes(path: Path) -> list[np.ndarray]:
+    """Balanced camera RGB with no demosaicing in it: each color plane shrunk onto one grid."""
+    with rawpy.imread(str(path)) as raw:
+        mosaic, colors = raw.raw_image_visible.astype(np.float32), raw.raw_colors_visible[:2, :2]
+        black, gains = raw.black_level_per_channel, np.array(raw.camera_whitebalance[:3])
+        colors = colors.copy()
+    scenes = []
+    for shrink in (2.6, 3.2, 4.0):
+        height, width = (int((side - 32) / shrink) for side in mosaic.shape)
+        scene = np.zeros((height, width, 3), np.float32)
+        for (y, x), color in np.ndenumerate(colors):
+            left, top = (16.5 - x) / 2, (16.5 - y) / 2
+            box = (left, top, left + width * shrink / 2, top + height * shrink / 2)
+            plane = Image.fromarray(mosaic[y::2, x::2] - black[color])
+            small = np.asarray(plane.resize((width, height), Image.LANCZOS, box))
+            scene[..., 1 if color % 2 else color] += small / (1 + color % 2)
+        scene *= gains if gains.min() > 0 else 1 / scene.mean((0, 1))
+        scenes.append((scene * 0.9 / np.percentile(scene[..., 1], 99)).clip(0, 1.6))
+    return scenes
+
+
+def _detail(picture: np.ndarray) -> np.ndarray:
+    encoded = np.sqrt(picture.astype(np.float32))
+    fine = np.diff(encoded, 2, 0)[:, 1:-1] ** 2 + np.diff(encoded, 2, 1)[1:-1] ** 2
+    rows, columns = fine.shape[0] // GRID, fine.shape[1] // GRID
+    squares = fine[: rows * GRID, : columns * GRID].reshape(rows, GRID, columns, -1)
+    return np.sqrt(squares.mean((1, 3))).clip(0.003, 0.2)
+
+
+@dataclass
+class Pool:
+    pictures: list[torch.Tensor]  # linear, [rows, columns, 3]
+    kinds: list[str]
+    places: torch.Tensor  # [n, 3]: picture, row, column
+    cumulative: torch.Tensor
+
+    @classmethod
+    def gather(cls, folder: Path, raws: list[Path], seed: int) -> "Pool":
+        rng = np.random.default_rng(seed)
+        files = sorted(p for p in folder.rglob("*") if p.suffix in (".png", ".webp", ".tif"))
+        sources = {
+            "picture": (each for path in files for each in _pictures(path)),
+            "camera": (each for path in raws for each in _camera_scenes(path)),
+            "drawing": (drawing(rng) for _ in range(DRAWINGS)),
+        }
+        pictures, kinds, places, chances = [], [], [], []
+        for kind, source in sources.items():
+            weights = []
+            for picture in source:
+                if min(picture.shape[:2]) < 112:
+                    continue
+                detail = _detail(picture)
+                rows, columns = np.indices(detail.shape).reshape(2, -1) * GRID
+                places.append(np.stack([np.full_like(rows, len(pictures)), rows, columns], 1))
+                # One large picture must not crowd out many small ones.
+                weights.append(detail.ravel() ** (0.3 if kind == "drawing" else 1) / rows.size**0.5)
+                pictures.append(torch.from_numpy(picture.astype(np.float16)))
+                kinds.append(kind)
+            total = sum(each.sum() for each in weights)
+            chances += [each * SHARES[kind] / total for each in weights]
+        cumulative = np.cumsum(np.concatenate(chances), dtype=float)
+        places = torch.from_numpy(np.concatenate(places))
+        return cls(pictures, kinds, places, torch.from_numpy(cumulative / cumulative[-1]))
+
+    def draw(self, rng: np.random.Generator, count: int, size: int) -> tuple[torch.Tensor, ...]:
+        """Balanced camera RGB patches, [count, 3, size, size], and their matrices to sRGB."""
+        patches, matrices = [], []
+        for place in np.searchsorted(self.cumulative.numpy(), rng.random(count)):
+            index, *corner = self.places[place].tolist()
+            picture = self.pictures[index]
+            corner = np.array(corner) + rng.integers(GRID, size=2) - size // 2
+            top, left = corner.clip(0, np.array(picture.shape[:2]) - size)
+            patch = picture[top : top + size, left : left + size].float().permute(2, 0, 1)
+            patch = patch.flip([axis for axis in (1, 2) if rng.random() < 0.5])
+            patch = patch.mT if rng.random() < 0.5 else patch
+            patch, matrix = _recolor(patch, self.kinds[index], rng)
+            patches.append(patch)
+            matrices.append(matrix)
+        return torch.stack(patches), torch.stack(matrices)
+
+
+def _camera_matrix(rng: np.random.Generator) -> torch.Tensor:
+    typical = np.array([[0, -0.6, -0.08], [-0.22, 0, -0.35], [0.0, -0.6, 0]])
+    mixing = typical * rng.uniform(0.4, 1.4) + rng.normal(0, 0.07, (3, 3))
+    return torch.tensor(mixing + np.diag(1 - mixing.sum(1)), dtype=torch.float32)
+
+
+def blur(planes: torch.Tensor, side: float) -> torch.Tensor:
+    """By the kernel (side, 1 − 2 · side, side) each way."""
+    wide = torch.nn.functional.pad(planes, (1, 1, 1, 1), "replicate")
+    tall = wide[..., 1:-1].lerp((wide[..., :-2] + wide[..., 2:]) / 2, 2 * side)
+    return tall[..., 1:-1, :].lerp((tall[..., :-2, :] + tall[..., 2:, :]) / 2, 2 * side)
+
+
+def _soften_color(patch: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
+    """Sharp brightness over soft, muted color: fine detail that is only light and shade."""
+    encoded = patch ** (1 / 2.2)
+    luma = torch.tensordot(torch.tensor([0.3, 0.59, 0.11]), encoded, 1)
+    chroma = blur(blur(encoded - luma, rng.uniform(0.15, 0.33)), rng.uniform(0, 0.33))
+    return (luma + chroma * rng.uniform(0.5, 1)).clamp(0, 1) ** 2.2
+
+
+def _aberrate(patch: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
+    """As a lens does: red and blue a little out of register, and out of focus."""
+    planes = list(patch)
+    for color in (0, 2):
+        for axis in (0, 1):
+            slope = torch.gradient(planes[color], dim=axis)[0]
+            planes[color] = planes[color] + slope * rng.normal(0, 0.12)
+        planes[color] = blur(planes[color][None], rng.uniform(0, 0.3) ** 2)[0]
+    return torch.stack(planes).clamp(0)
+
+
+def _recolor(patch: torch.Tensor, kind: str, rng: np.random.Generator) -> tuple[torch.Tensor, ...]:
+    if kind == "camera":
+        return patch, _camera_matrix(rng)
+    if rng.random() < 0.2:
+        patch = patch[rng.permutation(3)]
+    if rng.random() < 0.3:
+        return _soften_color(patch, rng), torch.eye(3)
+    if rng.random() < 0.12:
+        encoded = patch.sqrt()
+        patch = encoded.lerp(encoded.mean(0), -rng.uniform(0.1, 0.7)).clamp(0) ** 2
+    matrix = _camera_matrix(rng) if rng.random() < 0.35 else torch.eye(3)
+    patch = torch.tensordot(matrix.inverse(), patch, 1).clamp(0)
+    return _aberrate(patch, rng) if rng.random() < 0.25 else patch, matrix
