@@ -16,9 +16,17 @@ from rawstage import threads
 from rawstage.errors import cause
 from rawstage.files import decoder
 from rawstage.files.discovery import find_files, frame_files, open_file, raw_suffixes
-from rawstage.files.stamp import Stamp, fingerprint, read_stamp
+from rawstage.files.stamp import Stamp, fingerprint
 from rawstage.options import FolderOptions, OutputOptions, PathName, Paths
-from rawstage.targets import Result, Task, carry_out, gather, grouped_tasks, inputs_among_targets
+from rawstage.targets import (
+    Result,
+    Task,
+    carry_out,
+    gather,
+    grouped_tasks,
+    inputs_among_targets,
+    new_sources,
+)
 
 SUFFIXES = {"tiff": ".tif", "dng": ".dng", "jpeg": ".jpg"}
 MAX_LANES = 12
@@ -141,17 +149,10 @@ def _elsewhere(
             future.cancel()
 
 
-def _is_output(path: Path, out: Path) -> bool:
-    """Whether an earlier run left this file in a folder that is both input and output."""
-    with contextlib.suppress(OSError):
-        return path.absolute().is_relative_to(out.absolute()) and read_stamp(path) is not None
-    return False
-
-
 def convert_all(paths: Paths, out: PathName, options: FolderOptions) -> list[Result]:
     out = Path(out)
     found = find_files(paths, raw_suffixes(bool(options.pattern)), options.recursive, avoid=out)
-    found = [each for each in found if not _is_output(each.path, out)]
+    found = new_sources(found, out)
     if not found:
         return []
     shaping = OutputOptions(**{f.name: getattr(options, f.name) for f in fields(OutputOptions)})

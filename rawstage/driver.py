@@ -117,7 +117,7 @@ class Rendering:
     def __post_init__(self) -> None:
         self._last = _Segment(self.source)
         for stage in self.stages:
-            self._last = self._last.append(stage)
+            self._last = self._last if stage.idle else self._last.append(stage)
         size = self._last.sizes[-1]
         self.shape = (*orient_region(whole(size), size, self.flip).size, self.channels)
 

@@ -11,7 +11,7 @@ from rawstage.color.camera import CameraColor, Light
 from rawstage.options import Options
 from rawstage.profile import library
 from rawstage.profile.records import Chart, Dark, Flat
-from rawstage.regions import Image, Stage
+from rawstage.regions import Image, Size, Stage
 from rawstage.sensor.levels import Normalize, find_saturation
 from rawstage.sensor.matching import dark_mismatch, flat_mismatch, matching
 from rawstage.sensor.shading import Shade, flat_maps
@@ -35,6 +35,7 @@ class Frame:
         flats: tuple[Flat, ...] = (),
     ) -> None:
         self.capture, self.options = capture, options
+        self.scale: float = options.upscale
         self.chosen = library.choose(capture.metadata.camera, options.profile)
         profile = self.chosen.profile
         if not options.measure or options.profile is not None:
@@ -47,6 +48,9 @@ class Frame:
         self.whites = (
             capture.color if len(profile.charts) < 2 and capture.color.lights else self.color
         )
+
+    def enlarged(self, size: Size) -> Size:
+        return round(size[0] * self.scale), round(size[1] * self.scale)
 
     @property
     def gain_maps(self) -> list[GainMap]:

@@ -1,5 +1,7 @@
 """Stages that move pixels: lens distortion, pixel aspect and crop."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from rawstage.capture import Warp
@@ -66,34 +68,42 @@ class Resample(Stage):
             for y, x in self.sources(rows[:, None], columns)
         ]
         planes = [sample(plane, *places[n % len(places)]) for n, plane in enumerate(patch.values)]
-        return Patch(region, np.stack(planes))
+        nearest = tuple(each.round().astype(int) for each in places[0])
+        return patch.successor(region, np.stack(planes), lambda each: each[:, *nearest])
 
 
 class Undistort(Resample):
-    def __init__(self, warp: Warp, size: Size, enlarged: int = 1) -> None:
+    def __init__(self, warp: Warp, size: Size, enlarged: float = 1) -> None:
         self.extent, self.radius = size, warp.radius * enlarged
         self.center = [float((each + 0.5) * enlarged - 0.5) for each in warp.center]
         self.coefficients = warp.coefficients.tolist()
 
     def sources(self, rows: Image, columns: Image) -> list[tuple[Image, Image]]:
         y, x = (rows - self.center[0]) / self.radius, (columns - self.center[1]) / self.radius
-        squared, places = y * y + x * x, []
+        radial, places = y * y + x * x, []
         for k0, k1, k2, k3, t0, t1 in self.coefficients:
-            factor = k0 + squared * (k1 + squared * (k2 + squared * k3)) + 2 * t0 * y + 2 * t1 * x
-            down, across = factor * y + t0 * squared, factor * x + t1 * squared
+            factor = k0 + radial * (k1 + radial * (k2 + radial * k3)) + 2 * t0 * y + 2 * t1 * x
+            down, across = factor * y + t0 * radial, factor * x + t1 * radial
             places.append(
                 (self.center[0] + self.radius * down, self.center[1] + self.radius * across)
             )
         return places
 
 
-class Stretch(Resample):
-    """Makes pixels square by adding rows or columns."""
+def squared(size: Size, aspect: float) -> Size:
+    """The size at which pixels are square, by adding rows or columns."""
+    if abs(aspect - 1) <= 0.005:
+        return size
+    return int(size[0] / min(aspect, 1) + 0.5), int(size[1] * max(aspect, 1) + 0.5)
 
-    def __init__(self, aspect: float, size: Size, enlarged: int = 1) -> None:
-        rows, columns = (side // enlarged for side in size)
-        wanted = (int(rows / min(aspect, 1) + 0.5), int(columns * max(aspect, 1) + 0.5))
-        self.extent, self.wanted = size, (wanted[0] * enlarged, wanted[1] * enlarged)
+
+class Resize(Resample):
+    def __init__(self, size: Sequence[int], wanted: Size) -> None:
+        self.extent, self.wanted = (size[0], size[1]), wanted
+
+    @property
+    def idle(self) -> bool:
+        return self.extent == self.wanted
 
     def size(self, size: Size) -> Size:
         return self.wanted

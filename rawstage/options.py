@@ -192,7 +192,7 @@ class OutputOptions(Options):
     )
     compression: Literal["none", "deflate"] = _choice("none", ("none", "deflate"), "For TIFF.")
     no_location: bool = _flag("Leave GPS data out.")
-    overwrite: bool = _flag("Replace what rawstage wrote earlier from the same source.", True)
+    overwrite: bool = _flag("Replace an earlier output.", True)
 
     def _refuse_conflicts(self) -> None:
         super()._refuse_conflicts()
@@ -219,6 +219,18 @@ class FolderOptions(OutputOptions):
     recursive: bool = _flag("Go into subfolders, and mirror them in the output.", True)
     executor: "Executor | None" = None
     progress: Callable[[Any, int], None] | None = None  # gets each result, and the total
+
+
+@dataclass(frozen=True, kw_only=True)
+class MergeOptions(OutputOptions):
+    """How a burst is merged."""
+
+    scale: float = _option(2.0, number(1, 8), "N", "The magnification, from 1 to 8.")
+    prior: PathName | None = _option(None, os.fspath, "FILE", "Infer detail from this prior.")
+    blur: float | None = _option(
+        None, number(0, 3), "SIGMA", "The lens's blur in pixels. Default: the profile's, or 0."
+    )
+    progress: Callable[[int, int], None] | None = None  # gets what is done, and the total
 
 
 Record = TypeVar("Record", bound=Options)

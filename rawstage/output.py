@@ -34,9 +34,14 @@ def _editor_settings(frame: Frame, options: OutputOptions) -> EditorSettings:
 
 
 def write_output(
-    frame: Frame, options: OutputOptions, path: Path, stamp: Stamp, replace: bool
+    frame: Frame,
+    options: OutputOptions,
+    path: Path,
+    stamp: Stamp,
+    replace: bool,
+    rendering: Rendering | None = None,
 ) -> None:
-    rendering, tags = pipeline.develop(frame), frame.capture.metadata.tags
+    rendering, tags = rendering or pipeline.develop(frame), frame.capture.metadata.tags
     settings = _editor_settings(frame, options) if options.for_editor else None
     tags = exif.without_location(tags) if options.no_location else tags
     xmp = Stamp(stamp.source, stamp.options, "; ".join(frame.notes)).xmp()

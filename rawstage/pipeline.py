@@ -1,6 +1,6 @@
 """The order of stages."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -11,12 +11,12 @@ from rawstage.color.spaces import SPACES, SRGB
 from rawstage.color.tone import Encode, Tone, Transform, automatic_gain
 from rawstage.driver import Rendering
 from rawstage.frame import Frame
-from rawstage.geometry import Crop, Stretch, Undistort
+from rawstage.geometry import Crop, Resize, Undistort, squared
 from rawstage.inference.demosaic import Demosaic
 from rawstage.inference.denoise import Denoise
 from rawstage.inference.upscale import FORMATIONS, Upscale
 from rawstage.options import Options
-from rawstage.regions import Region, Size, Stage
+from rawstage.regions import Region, Stage
 from rawstage.sensor.defects import Repair
 from rawstage.sensor.fringes import Defringe, measure_fringes
 from rawstage.sensor.noise import noise_of
@@ -26,9 +26,10 @@ DTYPES = {8: np.uint8, 16: np.uint16, 32: np.float32}
 TONE_SPACE = SPACES["rec2020"]  # the same for every output space, so that all show one picture
 
 
-def develop(frame: Frame) -> Rendering:
-    options = frame.options
-    stages = [*frame.leveling, *mending(frame), *demosaicing(frame), *enlarging(frame)]
+def develop(frame: Frame, reconstruction: Sequence[Stage] = ()) -> Rendering:
+    """`reconstruction` takes the place of demosaicing and enlarging."""
+    options, stages = frame.options, [*frame.leveling, *mending(frame)]
+    stages += reconstruction or [*demosaicing(frame), *enlarging(frame)]
     if options.measure:
         stages += geometry(frame)
     elif options.for_editor:
@@ -74,13 +75,10 @@ def enlarging(frame: Frame) -> list[Stage]:
     return [Upscale(frame.chosen.model("upscale-sensor"), FORMATIONS["sensor"], frame.inner_gains)]
 
 
-def enlarged_size(frame: Frame) -> Size:
-    rows, columns = frame.capture.size
-    return rows * frame.options.upscale, columns * frame.options.upscale
-
-
 def highlights(frame: Frame) -> Stage:
-    return Highlights(frame.survey, frame.gains, frame.saturation, enlarged_size(frame))
+    return Highlights(
+        frame.survey, frame.gains, frame.saturation, frame.enlarged(frame.capture.size)
+    )
 
 
 def headroom(frame: Frame) -> float:
@@ -103,17 +101,19 @@ def camera_crop(frame: Frame) -> Region | None:
     capture = frame.capture
     if capture.crop is None:
         return None
-    size = Stretch(1 if frame.options.measure else capture.pixel_aspect, capture.size).wanted
+    size = frame.enlarged(
+        squared(capture.size, 1 if frame.options.measure else capture.pixel_aspect)
+    )
     edges = np.multiply(capture.crop, np.tile(np.divide(size, capture.size), 2)).round()
-    return Region(*(edges.astype(int) * frame.options.upscale).tolist())
+    return Region(*edges.astype(int).tolist())
 
 
 def geometry(frame: Frame) -> Iterator[Stage]:
-    capture, options = frame.capture, frame.options
+    capture, options, size = frame.capture, frame.options, frame.enlarged(frame.capture.size)
     if capture.warp and not options.measure:
-        yield Undistort(capture.warp, enlarged_size(frame), options.upscale)
-    if abs(capture.pixel_aspect - 1) > 0.005 and not options.measure:
-        yield Stretch(capture.pixel_aspect, enlarged_size(frame), options.upscale)
+        yield Undistort(capture.warp, size, frame.scale)
+    if not options.measure:
+        yield Resize(size, frame.enlarged(squared(capture.size, capture.pixel_aspect)))
     if options.crop and (kept := camera_crop(frame)):
         yield Crop(kept)
     elif options.crop:

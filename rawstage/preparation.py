@@ -14,7 +14,7 @@ from rawstage.errors import InputError, naming
 from rawstage.files.discovery import frame_files
 from rawstage.files.reading import read
 from rawstage.frame import Frame
-from rawstage.geometry import Stretch
+from rawstage.geometry import squared
 from rawstage.options import Options, Record
 from rawstage.profile.records import Dark, Flat
 from rawstage.regions import Region, whole
@@ -29,12 +29,12 @@ def overrides(options: Options) -> tuple[Any, ...]:
 
 @functools.lru_cache(2)
 def _masters(darks: tuple[Any, ...], flats: tuple[Any, ...], how: Any) -> tuple[Any, Any]:
-    from rawstage.calibration.dark import measure_dark
-    from rawstage.calibration.flat import measure_flat
+    from rawstage.calibration.dark import measure_darks
+    from rawstage.calibration.flat import measure_flats
     from rawstage.calibration.frames import Frames
 
-    dark = (measure_dark(Frames([path for path, _ in darks], how)),) if darks else ()
-    return dark, (measure_flat(Frames([path for path, _ in flats], how), dark),) if flats else ()
+    dark = measure_darks(Frames([path for path, _ in darks], how)) if darks else ()
+    return dark, measure_flats(Frames([path for path, _ in flats], how), dark) if flats else ()
 
 
 def masters(options: Options) -> tuple[tuple[Dark, ...], tuple[Flat, ...]]:
@@ -54,7 +54,7 @@ def frame_for(capture: Capture, options: Options) -> Frame:
 def sensor_region(capture: Capture, box: Any) -> Region:
     """From left, top, width and height in the default output."""
     (left, top, width, height), flip = box, capture.flip
-    size = Stretch(capture.pixel_aspect, capture.size).wanted
+    size = squared(capture.size, capture.pixel_aspect)
     shown = orient_region(whole(size), size, flip).size
     if min(width, height) < 2 or top + height > shown[0] or left + width > shown[1]:
         raise InputError(f"the gray region must be 2×2 or more, and inside {shown[1]}×{shown[0]}")

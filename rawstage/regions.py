@@ -88,6 +88,11 @@ class Stage:
     scale = 1
     block: Size | None = None  # the grid that it must be run on, if its result depends on that
 
+    @property
+    def idle(self) -> bool:
+        """Whether it would change nothing, and so can be left out."""
+        return False
+
     def size(self, size: Size) -> Size:
         return size[0] * self.scale, size[1] * self.scale
 

@@ -213,7 +213,7 @@ class Stages:
         return _run(rgb, stages, self._threads, dtype=dtype)
 
     def _fitting(self, rgb: ArrayLike) -> Image:
-        array, size = _array(rgb, (3,)), pipeline.enlarged_size(self._frame)
+        array, size = _array(rgb, (3,)), self._frame.enlarged(self._frame.capture.size)
         if array.shape[:2] != size:
             raise InputError(
                 f"this stage needs the frame's own size, {size}, not {array.shape[:2]}"

@@ -12,6 +12,7 @@ from rawstage.errors import FileError, cause
 from rawstage.files import atomic
 from rawstage.files.discovery import Found, open_file
 from rawstage.files.stamp import Stamp, fingerprint, read_stamp
+from rawstage.options import PathName
 
 Status = Literal["converted", "skipped", "outdated", "failed"]
 MAX_STEM_BYTES = 236  # with a suffix, within the usual limit of 255 for a name
@@ -108,6 +109,8 @@ def gather(
     progress: Callable[[Result, int], None] | None,
 ) -> list[Result]:
     """Run the work, and give the results in the order of the sources."""
+    if not found:
+        return []
     _make_folder(out)
     by_source = {}
     with contextlib.closing(results):
@@ -118,3 +121,25 @@ def gather(
     for folder in {each.folder for each in found}:
         atomic.sweep(out / folder)
     return [by_source[each.path] for each in found]
+
+
+def new_sources(found: list[Found], out: Path) -> list[Found]:
+    """Less what an earlier run left in a folder that is both input and output."""
+
+    def is_output(each: Found) -> bool:
+        with contextlib.suppress(OSError):
+            inside = each.listed and each.path.resolve().is_relative_to(out.resolve())
+            return inside and read_stamp(each.path) is not None
+        return False
+
+    return [each for each in found if not is_output(each)]
+
+
+def check_free(target: Path, sources: Iterable[PathName], overwrite: bool) -> None:
+    """For a single output that the user names."""
+    if os.path.realpath(target) in map(os.path.realpath, sources):
+        raise FileError(f"cannot write {target}: it is one of the inputs")
+    if os.path.isdir(target):
+        raise FileError(f"cannot write {target}: it is a folder")
+    if os.path.lexists(target) and not overwrite:
+        raise FileError(f"{target} exists; --overwrite replaces it")

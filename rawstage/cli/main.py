@@ -10,7 +10,7 @@ from typing import NoReturn
 
 import click
 
-from rawstage.cli import convert
+from rawstage.cli import calibration, convert, multiframe
 from rawstage.cli.shared import say
 from rawstage.errors import RawstageError, cause
 
@@ -21,10 +21,12 @@ def commands() -> None:
     """Camera RAW conversion, with learned demosaicing by belief propagation."""
 
 
-for _module in (convert,):
-    for _each in vars(_module).values():
-        if isinstance(_each, click.Command) and not getattr(_each, "nested", False):
-            commands.add_command(_each)
+for _command in (
+    *(convert.convert, convert.info, convert.compare, convert.upscale),
+    *(calibration.train, calibration.calibrate, calibration.profiles),
+    *(multiframe.merge, multiframe.prior, multiframe.limits),
+):
+    commands.add_command(_command)
 
 
 def _run() -> int:

@@ -43,3 +43,11 @@ class Scale(Stage):
     def apply(self, patch: Patch, region: Region) -> Patch:
         np.multiply(patch.values, self.gains, patch.values)
         return patch
+
+
+class Clip(Stage):
+    """To the range 0 to 1, which is all that LibRaw does about highlights by default."""
+
+    def apply(self, patch: Patch, region: Region) -> Patch:
+        patch.values.clip(0, 1, patch.values)
+        return patch

@@ -27,6 +27,7 @@ class Found(NamedTuple):
     path: Path
     folder: Path = Path()  # where it lies below the folder that was named
     problem: str | None = None
+    listed: bool = False  # found in a folder, not named itself
 
 
 def open_file(path: str | os.PathLike[str]) -> BinaryIO:
@@ -59,7 +60,7 @@ def _walk(
             continue
         if not os.path.isdir(path):
             if path.suffix.lower() in suffixes:
-                yield Found(path, below)
+                yield Found(path, below, listed=True)
         elif recursive and (real := os.path.realpath(path)) not in seen:
             seen.add(real)
             yield from _walk(path, below / entry.name, suffixes, recursive, seen)

@@ -23,6 +23,8 @@ from rawstage.regions import Image, Region, whole
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO | rawpy.RawPy
 
+_LINEAR: dict[str, Any] = {"gamma": (1, 1), "output_bps": 16, "no_auto_bright": True}
+_LINEAR |= {"user_flip": 0, "adjust_maximum_thr": 0}
 _CONVERT_FIRST = "convert it to a lossless-JPEG DNG first, with Adobe DNG Converter"
 _UNDECODABLE = {
     52546: f"JPEG XL compression is not supported; {_CONVERT_FIRST}",
@@ -78,20 +80,29 @@ def _color(raw: Any) -> CameraColor:
     return CameraColor(usable_gains(gains), tuple(lights), wants_automatic=gains[0] < 0)
 
 
+def _camera_rgb(raw: Any, gains: Image, **settings: Any) -> tuple[Image, Image]:
+    """Demosaiced in balance, without clipping. Each channel's white level undoes the balance."""
+    settings |= {"user_wb": [*gains, gains[1]], "output_color": rawpy.ColorSpace.raw}
+    pixels = raw.postprocess(highlight_mode=rawpy.HighlightMode.Ignore, **settings, **_LINEAR)
+    return pixels, 65535 * gains / gains.max()
+
+
+def libraw_demosaic(data: bytes, gains: Image, method: str) -> tuple[Image, Image]:
+    """Camera RGB by one of LibRaw's methods, and each channel's white level."""
+    with rawpy.imread(io.BytesIO(data)) as raw:
+        return _camera_rgb(raw, gains, demosaic_algorithm=rawpy.DemosaicAlgorithm[method])
+
+
 def _through_libraw(raw: Any, color: CameraColor) -> Capture:
     """Linear RGB for the sensors that our demosaicer does not fit."""
-    settings = {"gamma": (1, 1), "output_bps": 16, "no_auto_bright": True, "user_flip": 0}
-    settings |= {"adjust_maximum_thr": 0}
-    note = "not a Bayer mosaic that rawstage reads: LibRaw made the linear RGB"
+    note = "not a plain Bayer mosaic: LibRaw made the linear RGB"
     if raw.num_colors == 3:
-        # Balanced without clipping for its demosaicer; each channel's white level undoes that.
         gains = color.gains_for(D65) if color.as_shot is None else color.as_shot
-        gains = np.ones(3) if raw.raw_type == rawpy.RawType.Stack else gains
-        settings |= {"user_wb": [*gains, gains[1]], "output_color": rawpy.ColorSpace.raw}
-        pixels = raw.postprocess(highlight_mode=rawpy.HighlightMode.Ignore, **settings)
-        white = 65535 * gains / gains.max()
+        pixels, white = _camera_rgb(
+            raw, np.ones(3) if raw.raw_type == rawpy.RawType.Stack else gains
+        )
     else:
-        pixels, white = raw.postprocess(use_camera_wb=True, **settings), np.array(65535)
+        pixels, white = raw.postprocess(use_camera_wb=True, **_LINEAR), np.array(65535)
         color = CameraColor(np.ones(3), (Light.balanced_by(np.ones(3), np.eye(3)),))
     pixels = np.broadcast_to(np.atleast_3d(pixels)[..., :3], (*pixels.shape[:2], 3))
     return Capture(pixels, None, Levels.uniform(0, white, 3), color, notes=(note,))

@@ -10,10 +10,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from rawstage.inference.model import (
     BORDER_PAIRS,
     CONTRAST_FLOOR,
+    GAMMA,
     INNER_PAIRS,
     MAX_PAIR_COST,
     RATIO_FLOOR,
     SITES,
+    TOE,
     Array,
     Evidence,
     Layer,
@@ -21,6 +23,14 @@ from rawstage.inference.model import (
     Pass,
     Prior,
 )
+
+
+def compress(light: Array, xp: Array = np) -> Array:
+    return xp.sign(light) * ((abs(light) + TOE**GAMMA) ** (1 / GAMMA) - TOE)
+
+
+def expand(values: Array, xp: Array = np) -> Array:
+    return xp.sign(values) * ((abs(values) + TOE) ** GAMMA - TOE**GAMMA)
 
 
 def trim(array: Array, size: tuple[int, ...]) -> Array:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from rawstage.capture import Capture
+from rawstage.capture import Capture, Metadata
 from rawstage.profile.records import Dark, Flat
 
 Master = TypeVar("Master", Dark, Flat)
@@ -22,23 +22,32 @@ def _geometry(master: Dark | Flat, capture: Capture) -> str | None:
     return None if shown[0] == shown[1] else f"its geometry is {shown[0]}, not {shown[1]}"
 
 
+def _setting(theirs: Dark | Metadata, ours: Dark | Metadata) -> str | None:
+    time = _differs("exposure time", theirs.exposure_time, ours.exposure_time)
+    return _differs("ISO", theirs.iso, ours.iso) or time
+
+
+def _optics(theirs: Flat | Metadata, ours: Flat | Metadata) -> str | None:
+    if theirs.lens != ours.lens:
+        return f"its lens is {theirs.lens or 'unknown'}, not {ours.lens or 'unknown'}"
+    zoom = _differs("focal length", theirs.focal_length, ours.focal_length)
+    return _differs("aperture", theirs.aperture, ours.aperture) or zoom
+
+
+def same_setting(first: Dark | Metadata, second: Dark | Metadata) -> bool:
+    return _setting(first, second) is None
+
+
+def same_optics(first: Flat | Metadata, second: Flat | Metadata) -> bool:
+    return _optics(first, second) is None
+
+
 def dark_mismatch(dark: Dark, capture: Capture) -> str | None:
-    return (
-        _geometry(dark, capture)
-        or _differs("ISO", dark.iso, capture.metadata.iso)
-        or _differs("exposure time", dark.exposure_time, capture.metadata.exposure_time)
-    )
+    return _geometry(dark, capture) or _setting(dark, capture.metadata)
 
 
 def flat_mismatch(flat: Flat, capture: Capture) -> str | None:
-    shot = capture.metadata
-    lenses = f"its lens is {flat.lens or 'unknown'}, not {shot.lens or 'unknown'}"
-    return (
-        _geometry(flat, capture)
-        or (lenses if flat.lens != shot.lens else None)
-        or _differs("aperture", flat.aperture, shot.aperture)
-        or _differs("focal length", flat.focal_length, shot.focal_length)
-    )
+    return _geometry(flat, capture) or _optics(flat, capture.metadata)
 
 
 def matching(

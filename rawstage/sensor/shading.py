@@ -28,11 +28,12 @@ def _multiply(target: Image, grid: Image, rows: Image, columns: Image) -> None:
 
 
 def flat_maps(flat: Flat) -> list[GainMap]:
-    spacing = np.divide(flat.size, flat.gains.shape[1:])
+    """With one more bin all round, so that the slope goes on to the very edge."""
+    spacing = np.floor_divide(flat.size, 2) * 2 / flat.gains.shape[1:]
     return [
         GainMap(
-            gains[None].astype(np.float32),
-            tuple(spacing / 2 - 0.5),
+            np.pad(gains, 1, "reflect", reflect_type="odd")[None].astype(np.float32),
+            tuple(np.add((y, x), -spacing / 2 - 1)),
             tuple(spacing),
             whole(flat.size)._replace(top=y, left=x),
             (2, 2),

@@ -1,11 +1,14 @@
 """What the demosaicing models are asked to do."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch.nn.functional import pixel_shuffle, pixel_unshuffle
 
+from rawstage.inference import plain
 from rawstage.inference.bayer import MEASURED, MISSING, RGB_PLANES
-from rawstage.inference.model import GAMMA, TOE, Model
+from rawstage.inference.model import Model
 from rawstage.inference.plain import align
 from training.network import SITE_OFFSETS, Differentiable, Network, Plane
 from training.patches import Pool, to_display
@@ -15,19 +18,15 @@ COLOR_DIFFERENCES = np.array([[(rgb[color], rgb[1]) for rgb in RGB_PLANES] for c
 
 def network(shapes, alpha: float) -> Network:
     inputs = [Plane(*site) for site in zip(MEASURED, SITE_OFFSETS, strict=True)]
-    return Network(shapes, inputs, [MISSING] * len(shapes), COLOR_DIFFERENCES, alpha)
+    return Network(
+        shapes, inputs, [MISSING] * len(shapes), [COLOR_DIFFERENCES] * len(shapes), alpha
+    )
 
 
-def compress(light: torch.Tensor) -> torch.Tensor:
-    return light.sign() * ((light.abs() + TOE**GAMMA) ** (1 / GAMMA) - TOE)
+compress, expand = partial(plain.compress, xp=torch), partial(plain.expand, xp=torch)
 
 
-def expand(values: torch.Tensor) -> torch.Tensor:
-    lifted = values.abs() + TOE
-    return values.sign() * (lifted.square() * lifted.sqrt() - TOE**GAMMA)
-
-
-def _column(values: np.ndarray) -> torch.Tensor:
+def column(values: np.ndarray) -> torch.Tensor:
     return torch.tensor(values, dtype=torch.float32)[..., None, None]
 
 
@@ -38,12 +37,12 @@ def photograph(pool: Pool, rng: np.random.Generator, count: int, size: int):
     def sometimes(chance: float) -> np.ndarray:
         return rng.random((count, 1)) < chance
 
-    blown = _column(sometimes(0.05))
-    limits = _column(rng.uniform((1.2, 1, 1.2), (2.4, 1, 2.2), (count, 3)))
+    blown = column(sometimes(0.05))
+    limits = column(rng.uniform((1.2, 1, 1.2), (2.4, 1, 2.2), (count, 3)))
     truth = truth + blown * ((truth * 3).minimum(limits) - truth)
     stops = rng.uniform(-0.5, 0.8, (count, 1)) - sometimes(0.15) * rng.uniform(0, 3, (count, 1))
     stops = stops + rng.normal(0, 0.1, (count, 3)) * (1 + 2 * sometimes(0.2))
-    return truth, matrices, _column(2**stops)
+    return truth, matrices, column(2**stops)
 
 
 def sample(truth: torch.Tensor, rng: np.random.Generator, noisy: float) -> torch.Tensor:
@@ -51,10 +50,10 @@ def sample(truth: torch.Tensor, rng: np.random.Generator, noisy: float) -> torch
     count = len(truth)
     planes = pixel_unshuffle(truth, 2)[:, [4 * color + site for site, color in enumerate(MEASURED)]]
     mismatch = rng.normal(0, 0.01, (count, 1)) * (rng.random((count, 1)) < 0.25)
-    planes = planes * _column(1 + mismatch * (0, 1, -1, 0))
+    planes = planes * column(1 + mismatch * (0, 1, -1, 0))
     gains = rng.uniform((1.2, 1, 1, 1.1), (2.4, 1, 1, 2.2), (count, 4))
     shot = 10 ** rng.uniform(-4.2, -2.5, (count, 1)) * (rng.random((count, 1)) < noisy) * gains
-    variance = _column(shot) * planes + _column(shot**2 * 10 ** rng.uniform(0, 1.3, (count, 1)))
+    variance = column(shot) * planes + column(shot**2 * 10 ** rng.uniform(0, 1.3, (count, 1)))
     noise = torch.from_numpy(rng.standard_normal(planes.shape, np.float32))
     return planes + noise * variance.sqrt()
 

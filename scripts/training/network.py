@@ -72,7 +72,7 @@ class Filters(nn.Module):
         cells = np.stack(np.mgrid[-4:5, -4:5], -1) * 2
         places = np.array([plane.offset for plane in planes])[:, None, None] + cells
         distance = np.linalg.norm(places - centers[:, None, None, None], axis=-1)
-        inside = distance <= np.broadcast_to(reach, 3)[colors][:, None, None]
+        inside = distance <= np.r_[np.broadcast_to(reach, 3), -1][colors][:, None, None]
         cut = np.argmax(inside.any((0, 1, 2)))
         distance, inside = (each[..., cut : 9 - cut, cut : 9 - cut] for each in (distance, inside))
         self.window = inside.shape[1:]
@@ -93,11 +93,15 @@ class Filters(nn.Module):
 
 
 class PassParameters(nn.Module):
-    def __init__(self, shape: PassShape, state, targets, context: int, terms: np.ndarray):
+    def __init__(self, shape: PassShape, state, targets, context: int, terms, separate: bool):
         super().__init__()
         self.shape, self.terms, self.targets = shape, terms, torch.tensor(targets)
         count, values = shape.candidates, len(targets[0])
         self.banks = Filters(state, SITE_OFFSETS, shape.reach, count * values, 0.02)
+        colors = torch.tensor([plane.color for plane in state])
+        self.mixing = ((colors == self.targets[..., None]) | (not separate))[..., None, None]
+        corrected = (self.targets.ravel() == 0) | (not separate)
+        self.verdicts = torch.cat([torch.ones(SITES * count), corrected][: 1 + shape.corrects])
         self.carries = 0
         if count == 1:
             return
@@ -121,16 +125,17 @@ class PassParameters(nn.Module):
         shape = self.shape
         start = self.banks.means.take_along_dim(self.targets[..., None], 1)
         banks = self.banks().unflatten(1, (shape.candidates, -1)).transpose(0, 1) + start
-        banks = banks.unflatten(-1, self.banks.window)
+        banks = banks.unflatten(-1, self.banks.window) * self.mixing
         if shape.candidates == 1:
             return Pass(banks)
         sizes = [size for _, size in shape.layers] + [1]
-        layers = tuple(
+        *hidden, last = (
             Layer(weights.view(len(bias), -1, size, size), bias)
             for weights, bias, size in zip(self.weights, self.biases, sizes, strict=True)
         )
+        last = Layer(last.weights * self.verdicts[:, None, None, None], last.bias * self.verdicts)
         detectors = self.detectors()[0].unflatten(-1, self.detectors.window)
-        evidence = Evidence(detectors, shape.signed, layers)
+        evidence = Evidence(detectors, shape.signed, (*hidden, last))
         if not shape.prior:
             return Pass(banks, evidence)
         prior = Prior(self.terms, (4 * self.log_strength).exp(), 4 * self.table, alpha)
@@ -138,14 +143,18 @@ class PassParameters(nn.Module):
 
 
 class Network(nn.Module):
-    """`targets` lists, for each pass and site, the colors that it estimates."""
+    """`targets` lists, for each pass and site, the colors that it estimates, and `terms` each
+    pass's prior's. With `separate`, colors are not mixed, and only the first is corrected.
+    """
 
-    def __init__(self, shapes, inputs: list[Plane], targets, terms: np.ndarray, alpha: float):
+    def __init__(self, shapes, inputs: list[Plane], targets, terms, alpha: float, separate=False):
         super().__init__()
         self.alpha, self.passes = alpha, nn.ModuleList()
         state, carried = inputs, 0
-        for shape, colors in zip(shapes, targets, strict=True):
-            self.passes.append(PassParameters(shape, state, colors, len(inputs) + carried, terms))
+        for shape, colors, kinds in zip(shapes, targets, terms, strict=True):
+            self.passes.append(
+                PassParameters(shape, state, colors, len(inputs) + carried, kinds, separate)
+            )
             carried = self.passes[-1].carries
             state = inputs + [
                 Plane(color, offset)

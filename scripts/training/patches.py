@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import rawpy
 import torch
 from PIL import Image
 
+from rawstage.calibration.examples import rggb, shrunk_planes, to_rgb
 from rawstage.color.spaces import SRGB_CURVE
+from rawstage.files.reading import read
 from training.drawings import drawing
 
 DRAWINGS = 2000
@@ -31,21 +32,10 @@ def _pictures(path: Path) -> list[np.ndarray]:
 
 def _camera_scenes(path: Path) -> list[np.ndarray]:
     """Balanced camera RGB with no demosaicing in it: each color plane shrunk onto one grid."""
-    with rawpy.imread(str(path)) as raw:
-        mosaic, colors = raw.raw_image_visible.astype(np.float32), raw.raw_colors_visible[:2, :2]
-        black, gains = raw.black_level_per_channel, np.array(raw.camera_whitebalance[:3])
-        colors = colors.copy()
-    scenes = []
+    capture, scenes = read(path), []
     for shrink in (2.6, 3.2, 4.0):
-        height, width = (int((side - 32) / shrink) for side in mosaic.shape)
-        scene = np.zeros((height, width, 3), np.float32)
-        for (y, x), color in np.ndenumerate(colors):
-            left, top = (16.5 - x) / 2, (16.5 - y) / 2
-            box = (left, top, left + width * shrink / 2, top + height * shrink / 2)
-            plane = Image.fromarray(mosaic[y::2, x::2] - black[color])
-            small = np.asarray(plane.resize((width, height), Image.LANCZOS, box))
-            scene[..., 1 if color % 2 else color] += small / (1 + color % 2)
-        scene *= gains if gains.min() > 0 else 1 / scene.mean((0, 1))
+        scene = np.moveaxis(to_rgb(shrunk_planes(rggb(capture), shrink)), 0, -1)
+        scene *= 1 / scene.mean((0, 1)) if capture.color.as_shot is None else capture.color.as_shot
         scenes.append((scene * 0.9 / np.percentile(scene[..., 1], 99)).clip(0, 1.6))
     return scenes
 

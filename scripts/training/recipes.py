@@ -1,15 +1,15 @@
 """The shape of each shipped model, and how long it trains."""
 
 from dataclasses import dataclass
-from types import ModuleType
+from typing import Any
 
-from training import demosaicing
+from training import demosaicing, denoising, upscaling
 from training.network import PassShape
 
 
 @dataclass(frozen=True)
 class Recipe:
-    task: ModuleType
+    task: Any  # has `network` and `errors`
     passes: tuple[PassShape, ...]
     steps: int
     rate: float
@@ -49,5 +49,40 @@ RECIPES = {
         rate=0.003,
         batch=8,
         size=68,
+    ),
+    "upscale-picture": Recipe(
+        upscaling.Pictures,
+        (
+            PassShape((6.5, -1, -1), 8, 32, (5, -1, -1), 32, ((32, 1), (32, 3), (32, 3)), True),
+            PassShape((2.6, -1, -1), 4, 24, (2.6, -1, -1), 24, ((32, 1), (32, 3)), True),
+            PassShape((2.3, 4, 4), 2, 8, (2.2, -1, -1), 0, NARROW, prior=True),
+        ),
+        steps=20_000,
+        rate=0.004,
+        batch=8,
+        size=76,
+    ),
+    "upscale-sensor": Recipe(
+        upscaling.Sensors,
+        (
+            PassShape((5.3, -1, -1), 8, 16, (4.5, 2, 2), 8, ((32, 1),), True),
+            PassShape((2.3, 3.6, 3.6), 2, 8, (2.2, -1, -1), 0, NARROW, prior=True),
+        ),
+        steps=15_000,
+        rate=0.005,
+        batch=10,
+        size=64,
+    ),
+    "denoise": Recipe(
+        denoising,
+        (
+            PassShape(4.2, 4, 16, 3.6, 0, ((24, 1),)),
+            PassShape(2.3, 2, 16, 2.2, 8, ((24, 1),), corrects=True),
+            PassShape(1.5, 2, 8, 1.6, 0, NARROW, prior=True),
+        ),
+        steps=20_000,
+        rate=0.005,
+        batch=12,
+        size=56,
     ),
 }

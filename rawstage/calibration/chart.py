@@ -1,0 +1,106 @@
+"""Balance and a white-preserving color matrix from a picture of a ColorChecker."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize
+
+from rawstage import pipeline
+from rawstage.calibration.chart_finding import SAMPLED, Layout, find_chart
+from rawstage.color.difference import delta_e, lab_to_srgb, srgb_to_lab
+from rawstage.color.spaces import kelvin_of
+from rawstage.driver import Rendering
+from rawstage.errors import CalibrationError
+from rawstage.files.references import CLASSIC
+from rawstage.frame import Frame
+from rawstage.profile.records import Chart
+from rawstage.regions import Image
+
+GRAYS = slice(19, 22)  # white may be near clipping and is yellowish; the darkest two show flare
+DENSE = np.mgrid[-12:13, -12:13].reshape(2, -1).T / 12
+MAX_CLIPPED, MIN_WHITE = 0.05, 0.01
+
+
+@dataclass(frozen=True)
+class ChartFit:
+    chart: Chart
+    before: Image  # each patch's ΔE2000 under the file's own matrix, with this balance
+    after: Image
+    left_out: Image  # under a matrix fitted to the other 23
+    layout: Layout
+    picture: Image  # balanced linear sRGB, as the chart shows it
+    references: Image
+
+
+def _matrix(free: Image) -> Image:
+    matrix = np.zeros((3, 3))
+    matrix[~np.eye(3, dtype=bool)] = free
+    return matrix + np.diag(1 - matrix.sum(1))
+
+
+def _errors(colors: Image, references: Image, matrix: Image, exposure: float) -> Image:
+    return delta_e(srgb_to_lab(colors @ matrix.T * exposure), references)
+
+
+def _fit(colors: Image, references: Image, start: Image) -> Image:
+    """Six entries of the matrix, then the exposure."""
+
+    def cost(guess: Image) -> float:
+        errors = _errors(colors, references, _matrix(guess[:6]), guess[6])
+        return float(np.mean(errors**1.5))  # between the mean and the worst
+
+    return optimize.minimize(cost, start, method="BFGS", options={"gtol": 1e-3}).x
+
+
+def _linear_picture(frame: Frame) -> tuple[Image, Image]:
+    """Camera RGB in the geometry of the default output, and where it is clipped."""
+    capture = frame.capture
+    shape = [*pipeline.geometry(frame)]
+    stages = [*frame.leveling, *pipeline.mending(frame), *pipeline.demosaicing(frame), *shape]
+    rgb = Rendering(capture.pixels, stages, flip=capture.flip).array()
+    leveled = Rendering(capture.pixels, frame.leveling[:1], channels=1).array()
+    marks = Rendering(
+        (leveled > 0.98 * frame.saturation).view(np.uint8), shape, flip=capture.flip, channels=1
+    )
+    return rgb, marks.array()[..., 0] > 0.5
+
+
+def measure_chart(
+    frame: Frame, references: Image, corners: Image | None, kelvin: float | None
+) -> ChartFit:
+    rgb, clipped = _linear_picture(frame)
+    layout = find_chart(rgb * frame.survey.gray_world().astype(np.float32), corners)
+    columns, rows = np.moveaxis(layout.points(SAMPLED, DENSE).round().astype(int), -1, 0)
+    if (full := clipped[rows, columns].mean(1) > MAX_CLIPPED).any():
+        names = ", ".join(np.array(list(CLASSIC))[full])
+        raise CalibrationError(f"patches are clipped ({names}); expose the chart less")
+    samples = np.sort(rgb[rows, columns], 1)
+    colors = samples[:, len(DENSE) // 10 : -len(DENSE) // 10].mean(1, float)
+    if colors[18].min() < MIN_WHITE:
+        raise CalibrationError("the chart is too dark: its white is under 1% of the range")
+    targets = lab_to_srgb(references)
+    gains = targets[GRAYS].sum(0) ** 0.5 / colors[GRAYS].sum(
+        0
+    )  # a camera sees a tint about half as strong
+    gains /= gains[1]
+    colors *= gains * targets[GRAYS, 1].sum() / colors[GRAYS, 1].sum()
+    built_in = frame.capture.color.to_srgb(gains)
+    exposure = optimize.minimize_scalar(
+        lambda each: _errors(colors, references, built_in, each).mean(), bounds=(0.5, 2)
+    ).x
+    best = _fit(colors, references, np.append(built_in[~np.eye(3, dtype=bool)], exposure))
+    left_out = []
+    for patch, others in enumerate(~np.eye(len(colors), dtype=bool)):
+        fit = _fit(colors[others], references[others], best)
+        left_out.append(_errors(colors, references, _matrix(fit[:6]), fit[6])[patch])
+    matrix, kelvin = _matrix(best[:6]), kelvin or kelvin_of(frame.capture.color.white_for(gains))
+    shown = gains * best[6] * targets[18, 1] / samples[18, len(DENSE) // 2, 1]
+    return ChartFit(
+        Chart(tuple(gains.tolist()), matrix, float(np.clip(kelvin, 1700, 25000))),
+        _errors(colors, references, built_in, exposure),
+        _errors(colors, references, matrix, best[6]),
+        np.array(left_out),
+        layout,
+        rgb @ (matrix * shown).T.astype(np.float32),
+        references,
+    )

@@ -1,0 +1,122 @@
+"""Full-color truth from a camera's own photos, and mosaics as that camera would sample it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image as Pillow
+from scipy import ndimage
+
+from rawstage.calibration.frames import blocks, normalized, sites
+from rawstage.capture import Capture
+from rawstage.inference.bayer import MEASURED, RED_SITE
+from rawstage.profile.records import Noise
+from rawstage.regions import Image
+
+SHRINK, MARGIN = 3.0, 8
+BLURS = np.linspace(0, 1.6, 9)
+
+
+def rggb(capture: Capture) -> Image:
+    """The normalized mosaic, from its first red sample on."""
+    top, left = RED_SITE[capture.pattern or ""]
+    return normalized(capture)[top:, left:]
+
+
+def shrunk_planes(mosaic: Image, shrink: float = SHRINK) -> Image:
+    """An RGGB mosaic's four planes on one common, smaller grid. No demosaicer shapes them."""
+    rows, columns = (int((side - 2 * MARGIN) / shrink) for side in mosaic.shape)
+    planes = []
+    for (y, x), plane in zip(np.ndindex(2, 2), sites(mosaic), strict=True):
+        left, top = (MARGIN + 0.5 - x) / 2, (MARGIN + 0.5 - y) / 2
+        box = (left, top, left + columns * shrink / 2, top + rows * shrink / 2)
+        planes.append(
+            Pillow.fromarray(plane).resize((columns, rows), Pillow.Resampling.LANCZOS, box)
+        )
+    return np.stack(planes)
+
+
+def to_rgb(planes: Image) -> Image:
+    """[..., 4, rows, columns] to [..., 3, rows, columns]."""
+    red, green, other, blue = np.moveaxis(planes, -3, 0)
+    return np.stack([red, (green + other) / 2, blue], -3)
+
+
+def blurred(planes: Image, sigma: float) -> Image:
+    """Through the spectrum, since a sampled Gaussian is too narrow below half a pixel."""
+    taps = np.fft.fftshift(
+        np.fft.irfft(np.exp(-2 * (np.pi * sigma * np.fft.rfftfreq(15)) ** 2), 15)
+    )
+    return ndimage.correlate1d(ndimage.correlate1d(planes, taps, -1), taps, -2)
+
+
+def _crispness(green: Image, other: Image, variance: Image) -> float:
+    """In the crispest of the busy blocks, detail across the two greens against wider detail."""
+    fine = (green[:-1, :-1] + green[1:, :-1] + green[:-1, 1:] + green[1:, 1:]) / 4 - other[:-1, 1:]
+    wide = green - ndimage.uniform_filter(green, 5)
+    energies = np.stack([fine - ndimage.uniform_filter(fine, 7), wide[1:, 1:]]) ** 2
+    energies -= np.float32([1.25, 0.96])[:, None, None] * variance[1:, 1:]
+    fine, wide = blocks(energies, min(16, *fine.shape)).mean(-1).reshape(2, -1)
+    busy = wide >= np.quantile(wide, 0.85)
+    return float(np.quantile(fine[busy] / wide[busy].clip(1e-12), 0.7))
+
+
+def estimate_blur(mosaic: Image, planes: Image, noise: Noise) -> float:
+    """The blur that makes the shrunk picture as soft as the full-size one.
+
+    Scenes look much alike at every scale, so the difference between the two is the camera's.
+    """
+    native, green = sites(mosaic), to_rgb(planes)[1]
+    wanted = _crispness(native[1], native[2], noise.a[1] * native[1].clip(0) + noise.b[1])
+    trials = (sites(blurred(green, sigma)) for sigma in BLURS)
+    found = [_crispness(each[1], each[2], 0 * each[1]) for each in trials]
+    return float(np.interp(-wanted, np.maximum.accumulate(np.negative(found)), BLURS))
+
+
+@dataclass(frozen=True)
+class Scene:
+    """Patches of one photo, [n, 4, side, side], scaled by `gains` as inference would scale them."""
+
+    planes: Image
+    gains: Image
+    to_srgb: Image
+    noise: Noise
+    blur: float
+
+    @classmethod
+    def cut(
+        cls,
+        planes: Image,
+        side: int,
+        count: int,
+        rng: np.random.Generator,
+        gains: Image,
+        *rest: object,
+    ) -> "Scene":
+        """Detailed, unclipped places are the likeliest."""
+        tones = np.sqrt(planes[1].clip(0))
+        detail = (
+            blocks(np.abs(tones - ndimage.uniform_filter(tones, 3))[None], side).mean(-1).ravel()
+        )
+        patches = blocks(planes, side).reshape(4, -1, side, side).swapaxes(0, 1)
+        chances = (
+            detail.astype(float) * np.where((patches > 0.95).mean((1, 2, 3)) > 0.02, 0.01, 1)
+            + 1e-12
+        )
+        chosen = rng.choice(len(chances), min(count, len(chances)), False, chances / chances.sum())
+        scaled = patches[chosen] * gains[list(MEASURED), None, None]
+        return cls(scaled.astype(np.float32), gains, *rest)  # type: ignore[arg-type]
+
+    def exposed(self, rng: np.random.Generator, blur: float, shrink: int) -> tuple[Image, Image]:
+        """The truth [n, 3, side, side], and its mosaics' planes, from pixels `shrink` wide."""
+        truth = to_rgb(blurred(self.planes, blur))
+        # Only the slow part of the two greens' difference is the sensor's; the rest is aliasing.
+        split = blurred(self.planes[:, 1] - self.planes[:, 2], 2.0) / 2
+        seen = np.stack([truth[:, 0], truth[:, 1] + split, truth[:, 1] - split, truth[:, 2]], 1)
+        seen = seen.reshape(len(seen), 4, -1, shrink, seen.shape[-1] // shrink, shrink).mean((3, 5))
+        planes = np.stack([seen[:, n, n // 2 :: 2, n % 2 :: 2] for n in range(4)], 1)
+        a, b = (
+            np.take(each, MEASURED)[:, None, None]
+            for each in (self.noise.a * self.gains, self.noise.b * self.gains**2)
+        )
+        noisy = planes + rng.normal(size=planes.shape) * np.sqrt(a * planes.clip(0) + b)
+        return truth, noisy.astype(np.float32)

@@ -1,0 +1,94 @@
+"""The commands that make and manage profiles."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import rawstage
+from rawstage.cli import shared
+from rawstage.options import Options
+
+_report = click.option(
+    "--report", type=shared.PATH, metavar="DIR", help="Write plots, masters and JSON here."
+)
+_profile = click.option(
+    "--profile", required=True, metavar="NAME|FILE", help="The profile to create or add to."
+)
+
+
+def _measurement(name: str, text: str, *decorators: Any) -> click.Command:
+    def run(paths: Any, as_json: bool, **options: Any) -> None:
+        profile = options.pop("output", None) or options.pop("profile")
+        with shared.Bar() as bar:
+            values = getattr(rawstage.calibrate, name)(paths, profile, progress=bar, **options)
+        shared.report(values, as_json)
+
+    command: Any = run
+    levels = shared.options_of(Options, only=("pattern", "black", "white"))
+    for decorate in (shared.as_json, levels, _report, *decorators[::-1], shared.inputs("FILE")):
+        command = decorate(command)
+    return click.command(name, help=text)(command)
+
+
+train = _measurement(
+    "train",
+    "Adapt the banks to a camera, from its ordinary RAW files.",
+    shared.output("PROFILE", "The profile to create or add to."),
+)
+calibrate = click.Group(
+    "calibrate",
+    [
+        _measurement("dark", "Master dark, black level, read noise and hot pixels.", _profile),
+        _measurement(
+            "flat", "Vignetting, color shading, dead pixels and green imbalance.", _profile
+        ),
+        _measurement("noise", "Noise against signal, and the saturation level.", _profile),
+        _measurement(
+            "chart",
+            "Balance and color matrix from a 24-patch ColorChecker.",
+            _profile,
+            click.option("--corners", metavar="X,Y,X,Y,X,Y,X,Y", help="In the default output."),
+            click.option("--reference", type=shared.PATH, metavar="FILE", help="CSV or CGATS."),
+            click.option("--kelvin", metavar="K", help="The light. Default: estimated."),
+        ),
+        _measurement("sharpness", "MTF50 and blur width from slanted edges.", _profile),
+    ],
+    help="Measure a camera into its profile.",
+)
+
+
+@click.group()
+def profiles() -> None:
+    """Install, list and show camera profiles."""
+
+
+@profiles.command("list")
+@shared.as_json
+def _list(as_json: bool) -> None:
+    """The installed and shipped profiles."""
+    listed = rawstage.profiles.list()
+    if as_json:
+        shared.print_json(listed)
+    for each in () if as_json else listed:
+        about = each.get("error") or f"{each['model'] or 'no camera'}: {', '.join(each['parts'])}"
+        shared.say(f"{each['name']}{' (shipped)' * each['shipped']}, {about}")
+
+
+@profiles.command()
+@click.argument("name", metavar="NAME|FILE")
+@_report
+@shared.as_json
+def show(name: str, report: Path | None, as_json: bool) -> None:
+    """All the figures in one profile."""
+    shared.report(rawstage.profiles.show(name, report), as_json)
+
+
+@profiles.command()
+@click.argument("file", type=shared.PATH)
+@click.option("--name", help="Default: the file's.")
+@click.option("--overwrite", is_flag=True, help="Replace an installed profile of that name.")
+@shared.as_json
+def install(file: Path, name: str | None, overwrite: bool, as_json: bool) -> None:
+    """Copy a profile to where conversions find it."""
+    shared.report({"installed": str(rawstage.profiles.install(file, name, overwrite))}, as_json)

@@ -1,0 +1,159 @@
+"""Finished pictures: TIFF, PNG, JPEG and WebP in; the first three out."""
+
+import io
+import struct
+import warnings
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import imagecodecs
+import numpy as np
+import tifffile
+from PIL import Image as Pillow
+
+from rawstage.capture import MAX_PIXELS
+from rawstage.errors import FileError, RawstageError, cause
+from rawstage.files import exif
+from rawstage.files.jpeg import exif_block, write_jpeg
+from rawstage.files.raw import contents
+from rawstage.files.tiff import write_tiff
+from rawstage.regions import Image
+
+MAX_PICTURE_PIXELS = MAX_PIXELS // 4
+_PNG_COLOR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP")
+_PNG_HEADER_END = 33
+
+
+@dataclass(frozen=True)
+class Picture:
+    pixels: Image  # [rows, columns, 1 to 4]: gray or RGB, then alpha if the count is even
+    icc: bytes | None = None
+    orientation: int = 1
+    tags: dict[str, Any] = field(default_factory=dict)
+    png_chunks: tuple[tuple[bytes, bytes], ...] = ()  # PNG's other ways to say what values mean
+
+    @property
+    def color(self) -> Image:
+        return self.pixels[..., : 3 if self.pixels.shape[2] > 2 else 1]
+
+    @property
+    def alpha(self) -> Image | None:
+        return None if self.pixels.shape[2] % 2 else self.pixels[..., -1:]
+
+    @property
+    def white(self) -> float:
+        return 1.0 if self.pixels.dtype.kind == "f" else float(np.iinfo(self.pixels.dtype).max)
+
+
+def _check_size(columns: int, rows: int) -> None:
+    if columns * rows > MAX_PICTURE_PIXELS:
+        raise FileError(
+            f"{columns}×{rows} is past the limit of {MAX_PICTURE_PIXELS // 10**6} megapixels"
+        )
+
+
+def _png_chunks(data: bytes) -> Iterator[tuple[bytes, bytes]]:
+    start = 8
+    while data[start + 4 : start + 8] not in (b"IDAT", b""):
+        size = int.from_bytes(data[start : start + 4])
+        yield data[start + 4 : start + 8], data[start + 8 : start + 8 + size]
+        start += 12 + size
+
+
+def _read_tiff(data: bytes) -> Picture:
+    tiff = tifffile.TiffFile(io.BytesIO(data))
+    page, kinds = tiff.pages.first, tifffile.PHOTOMETRIC
+    _check_size(page.imagewidth, page.imagelength)
+    if page.is_dng or page.photometric not in (0, 1, kinds.RGB, kinds.PALETTE, kinds.YCBCR):
+        raise FileError("only gray and RGB pictures can be read, not CMYK, Lab or RAW")
+    if sum(not each.is_reduced for each in tiff.pages[:8]) > 1:  # type: ignore[union-attr]
+        raise FileError("the TIFF has several pages; save each as a file")
+    pixels = page.asarray()
+    pixels = np.atleast_3d(np.moveaxis(pixels, 0, -1) if page.axes.startswith("S") else pixels)
+    if page.photometric == kinds.PALETTE and page.colormap is not None:
+        pixels = (page.colormap.T[pixels[..., 0]] >> 8).astype(np.uint8)
+    elif pixels.dtype.kind in "bu" and page.bitspersample < 8 * pixels.itemsize:
+        wide = np.uint8 if page.bitspersample < 8 else np.uint16
+        pixels = (pixels * (np.iinfo(wide).max / (2**page.bitspersample - 1))).round().astype(wide)
+    if page.photometric == kinds.MINISWHITE:
+        pixels = Picture(pixels).white - pixels if pixels.dtype.kind == "f" else ~pixels
+    if tifffile.EXTRASAMPLE.ASSOCALPHA in page.extrasamples:
+        white = Picture(pixels).white
+        straight = pixels[..., :-1] * white / np.maximum(pixels[..., -1:], 1e-9)
+        pixels[..., :-1] = straight if white == 1 else straight.clip(0, white).round()
+    return Picture(pixels, page.iccprofile, int(page.tags.valueof(274, 1)), exif.tags_in(data))
+
+
+def _read_with_pillow(data: bytes) -> Picture:
+    with warnings.catch_warnings(action="ignore"), Pillow.open(io.BytesIO(data)) as image:
+        _check_size(*image.size)
+        if image.mode == "CMYK":
+            raise FileError("only gray and RGB pictures can be read, not CMYK")
+        image.load()
+        chunks: Any = ()
+        if image.format == "PNG":  # Pillow would cut 16-bit color to 8
+            pixels = imagecodecs.png_decode(data)
+            chunks = tuple(each for each in _png_chunks(data) if each[0] in _PNG_COLOR_CHUNKS)
+        else:
+            pixels = np.asarray(image if image.mode in ("L", "RGB") else image.convert("RGBA"))
+        tags = exif.tags_in(image.info.get("exif", b"").removeprefix(b"Exif\0\0"))
+        orientation = image.getexif().get(274, 1)
+        return Picture(
+            np.atleast_3d(pixels), image.info.get("icc_profile"), orientation, tags, chunks
+        )
+
+
+def read_picture(path: Path) -> Picture:
+    data = contents(path)
+    try:
+        picture = (_read_tiff if data[:2] in (b"II", b"MM") else _read_with_pillow)(data)
+    except (RawstageError, MemoryError):
+        raise
+    except Pillow.UnidentifiedImageError as error:
+        raise FileError("not a TIFF, PNG or JPEG picture") from error
+    except Exception as error:
+        raise FileError(f"cut short or damaged ({cause(error)})") from error
+    pixels = picture.pixels
+    if pixels.ndim != 3 or pixels.shape[2] > 4 or pixels.dtype.str[1:] not in "u1 u2 f2 f4 f8":
+        raise FileError(f"cannot use {pixels.dtype} samples in the shape {pixels.shape}")
+    if not np.isfinite([pixels.min(), pixels.max()]).all():
+        raise FileError("the picture holds NaN or infinity")
+    return picture
+
+
+def _write_png(file: BinaryIO, picture: Picture, xmp: bytes) -> None:
+    pixels = picture.pixels[..., 0] if picture.pixels.shape[2] == 1 else picture.pixels
+    data = imagecodecs.png_encode(np.ascontiguousarray(pixels), level=2)
+    chunks = [(b"iTXt", b"XML:com.adobe.xmp\0\0\0\0\0" + xmp), *picture.png_chunks]
+    chunks += [(b"eXIf", exif_block(picture.tags, picture.orientation).removeprefix(b"Exif\0\0"))]
+    chunks += [(b"iCCP", b"ICC profile\0\0" + zlib.compress(picture.icc))] if picture.icc else []
+    file.write(data[:_PNG_HEADER_END])
+    for name, body in chunks:
+        file.write(struct.pack(">I", len(body)) + name + body + zlib.crc32(name + body).to_bytes(4))
+    file.write(memoryview(data)[_PNG_HEADER_END:])
+
+
+def write_picture(file: BinaryIO, picture: Picture, suffix: str, xmp: bytes) -> None:
+    pixels, suffix = picture.pixels, suffix.lower()
+    if suffix in (".tif", ".tiff"):
+        shape: Any = pixels.shape
+        bands = [np.ascontiguousarray(pixels)]
+        write_tiff(
+            file,
+            bands,
+            shape,
+            pixels.dtype,
+            picture.tags,
+            xmp,
+            picture.icc,
+            orientation=picture.orientation,
+        )
+    elif suffix == ".png" and pixels.dtype.kind == "u":
+        _write_png(file, picture, xmp)
+    elif suffix in (".jpg", ".jpeg") and pixels.dtype == np.uint8 and picture.alpha is None:
+        write_jpeg(file, pixels, picture.tags, xmp, picture.icc, picture.orientation)
+    else:
+        raise FileError(f"a {suffix} file cannot hold this picture; TIFF can")

@@ -1,0 +1,138 @@
+"""The stage that corrects a single frame's enlargement with the samples of the whole burst."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import ndimage
+
+from rawstage.driver import Rendering
+from rawstage.inference.bayer import site_colors
+from rawstage.multiframe.formation import Optics, Sampling
+from rawstage.multiframe.registration import Motion
+from rawstage.multiframe.solver import DerivativePrior, derivatives, solve
+from rawstage.profile.records import Noise
+from rawstage.regions import Image, Patch, Region, Size, Stage, whole
+
+if TYPE_CHECKING:
+    from rawstage.multiframe.recognition import Recognizer
+
+BLOCK, SETTLING = 160, 5  # in the frames' pixels: a block's side, and its halo past the optics
+ROUNDS, STEPS = 2, 7
+# How far the true derivatives usually are from the single frame's: a share of the local contrast
+# and of the noise, for brightness and for color.
+CONTRAST_SHARES, NOISE_SHARES = (0.35, 0.1), (0.2, 0.08)
+MODEL_ERROR = 0.1  # of the local contrast: what motion and optics get wrong in a sample
+LEAST_NOISE = 3e-4
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """One frame: its leveled values, how it lies on the first, and how far to trust each part."""
+
+    values: Rendering
+    pattern: str | None
+    motion: Motion
+    gain: float = 1.0
+    trust: Image | None = None  # 0 to 255, on any even grid over the frame; None for the first
+
+    def samples(self, region: Region) -> tuple[Image, ...]:
+        """Row and column in the first frame, channel, value and trust, for about this region."""
+        corners = np.array(
+            self.motion.inverse(
+                *np.meshgrid(*(np.linspace(s.start, s.stop, 3) for s in region.slices))
+            )
+        )
+        bounds = np.r_[corners.min((1, 2)), corners.max((1, 2))].astype(int).tolist()
+        own = Region(*bounds).grown(2).overlap(whole(self.motion.size))
+        if min(own.size) <= 0:
+            return tuple(np.zeros(0, kind) for kind in ("f4", "f4", "i4", "f4", "f4"))
+        rows, columns = np.ogrid[own.slices]
+        values, trust = self.values.region(own).values, np.float32(1)
+        if self.trust is not None:
+            cells = (
+                v * n // side
+                for v, n, side in zip(
+                    (rows, columns), self.trust.shape, self.motion.size, strict=True
+                )
+            )
+            trust = (
+                self.trust[tuple(cells)]
+                * np.float32(1 / 255)
+                * ((values < 0.98) | (self.gain == 1))
+            )
+        channels = np.arange(len(values), dtype=np.int32)[:, None, None]
+        if self.pattern:
+            channels = np.array(site_colors(self.pattern), np.int32)[2 * (rows % 2) + columns % 2]
+        places = self.motion(rows.astype(np.float32), columns.astype(np.float32))
+        arrays = np.broadcast_arrays(*places, channels, values * np.float32(self.gain), trust)
+        return tuple(each[arrays[-1] > 0] for each in arrays)
+
+
+class Fuse(Stage):
+    """`gains` balance the channels, and bring the highlights to about 1."""
+
+    def __init__(
+        self,
+        exposures: Sequence[Exposure],
+        optics: Optics,
+        noise: Noise,
+        gains: Image,
+        size: Size,
+        recognizer: "Recognizer | None" = None,
+    ) -> None:
+        self.exposures, self.optics, self.recognizer = exposures, optics, recognizer
+        self.gains, self.extent = gains.astype(np.float32), size
+        self.a, self.b = (np.float32(each[: len(gains)]) for each in (noise.a, noise.b))
+        # Whole pixels of the frames, so that recognition sees their grid.
+        context = recognizer.context if recognizer else 0
+        self.halo = int(np.ceil(optics.reach / optics.scale + SETTLING + context) * optics.scale)
+        side = int(np.ceil(min(BLOCK, 480 // optics.scale)) * optics.scale)
+        self.block = size if recognizer and recognizer.aligned else (side, side)
+
+    def _constraints(
+        self, start: Image, outer: Region, contrast: Image
+    ) -> tuple[Sampling, Image, Image]:
+        ratios = np.divide(self.extent, self.exposures[0].motion.size).tolist()
+        coarse = Region(*(int(edge / ratio) for edge, ratio in zip(outer, ratios * 2, strict=True)))
+        parts = [each.samples(coarse) for each in self.exposures]
+        rows, columns, channels, values, trust = (
+            np.concatenate(each) for each in zip(*parts, strict=True)
+        )
+        rows, columns = (
+            (v + 0.5) * ratio - 0.5 - edge
+            for v, ratio, edge in zip((rows, columns), ratios, outer, strict=False)
+        )
+        sampling = Sampling(self.optics, start.shape, rows, columns, channels)
+        counts, kept = [len(each[0]) for each in parts], sampling.kept
+        lifts = np.repeat(np.float32([each.gain for each in self.exposures]), counts)[kept]
+        channels, gains = channels[kept], self.gains[channels[kept]]
+        lifts *= gains
+        variance = (
+            self.a[channels] * lifts * sampling.project(start).clip(0) + self.b[channels] * lifts**2
+        )
+        variance += (MODEL_ERROR * contrast[rows[kept].astype(int), columns[kept].astype(int)]) ** 2
+        return sampling, values[kept] * gains, trust[kept] / (variance + LEAST_NOISE**2)
+
+    def apply(self, patch: Patch, region: Region) -> Patch:
+        gains, scale = self.gains[:, None, None], self.optics.scale
+        start = patch.values * gains
+        expected, window = derivatives(start), 2 * round(scale) + 1
+        # For each fine pixel. Times the scale, it is the contrast between the frames' pixels.
+        slope = np.sqrt(ndimage.uniform_filter((expected**2).mean((0, 1)), window).clip(0))
+        level = ndimage.uniform_filter(start.mean(0), window).clip(0)
+        noise = np.sqrt(
+            (self.a * self.gains).mean() * level + (self.b * self.gains**2).mean() + LEAST_NOISE**2
+        )
+        constraints = self._constraints(start, patch.region, slope * scale)
+        shares = np.float32([CONTRAST_SHARES, NOISE_SHARES])[..., None, None]
+        spreads = shares[0] * slope + shares[1] * noise * (2 / scale)
+        result = start
+        steps = round(STEPS * max(scale / 2, 1))
+        if len(self.exposures) > 1:
+            result = solve(start, *constraints, DerivativePrior(expected, spreads), ROUNDS, steps)
+        if self.recognizer:
+            prior = self.recognizer.prior(result, patch.region, self.extent, spreads)
+            result = solve(result, *constraints, prior, ROUNDS, 2 * steps)
+        return patch.cropped(region, result[region.inside(patch.region)] / gains)

@@ -1,0 +1,104 @@
+"""What magnification a burst can support, after section 3 of "Limits on Super-Resolution".
+
+Everything is computed on `merge`'s own model of the frames, over a small patch that wraps around.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rawstage.multiframe.formation import Optics
+from rawstage.regions import Image
+
+SCALES = (1, 1.5, 2, 3, 4, 6, 8)
+CONTRAST = 0.06  # of the range: the RMS step between neighboring pixels in a detailed scene
+MIN_RECOVERED = 0.25
+
+
+@dataclass(frozen=True)
+class Limit:
+    """Errors are in levels of 255."""
+
+    scale: float
+    null_space: float  # the share of the fine picture's dimensions that no frame sees
+    condition_bound: float  # (scale · width)²
+    condition: float | None  # None where there is a null space
+    expected_error: float
+    single_frame_error: float
+    recovered: float  # the share of the finest octave's variance that the frames explain
+
+    @property
+    def supported(self) -> bool:
+        return self.scale <= 1 or self.recovered >= MIN_RECOVERED
+
+
+def line_operator(optics: Optics, pixels: int, shift: float) -> Image:
+    """[pixels, pixels · scale]: one frame's samples along one axis, which wraps around."""
+    length = round(pixels * optics.scale)
+    starts, phases = optics.place(optics.fine(np.arange(pixels) + shift))
+    operator = np.zeros((pixels, length))
+    seen = (starts[:, None] + np.arange(optics.weights.shape[1])) % length
+    np.add.at(operator, (np.arange(pixels)[:, None], seen), optics.weights[phases])
+    return operator / operator.sum(1, keepdims=True)
+
+
+def operator(optics: Optics, pixels: int, shifts: Image) -> Image:
+    """The reconstruction constraints of frames shifted by [frames, 2], for a square patch."""
+    return np.concatenate(
+        [np.kron(*(line_operator(optics, pixels, each) for each in shift)) for shift in shifts]
+    )
+
+
+def limit(optics: Optics, shifts: Image, noise: float) -> Limit:
+    """Scenes are taken to have the spectrum of natural ones, which falls as 1 / frequency²."""
+    optics = Optics(round(optics.scale * 4) / 4, optics.blur, optics.width)
+    pixels = 8 if optics.scale <= 3 else 4
+    constraints, side = operator(optics, pixels, shifts), round(pixels * optics.scale)
+    strengths = np.linalg.svd(constraints, compute_uv=False)
+    unseen = side**2 - np.count_nonzero(strengths > 1e-6 * strengths[0])
+    along = np.abs(np.fft.fftfreq(side, 1 / optics.scale))  # cycles a frame pixel
+    squared, highest = (
+        np.add.outer(along**2, along**2).ravel(),
+        np.maximum.outer(along, along).ravel(),
+    )
+    power = 1 / squared.clip(1e-3)
+    power *= (
+        CONTRAST**2 / (power * (2 * np.sin(np.pi * along.repeat(side))) ** 2)[highest <= 0.5].sum()
+    )
+    spectra = np.fft.fft2(constraints.reshape(-1, side, side)).reshape(len(constraints), -1)
+
+    def unexplained(seen: Image) -> Image:
+        weighted = seen * power
+        covariance = (weighted @ seen.conj().T).real + noise**2 * np.eye(len(seen))
+        return power - (weighted.conj() * np.linalg.solve(covariance, weighted)).sum(0).real
+
+    left, finest = unexplained(spectra), highest > optics.scale / 4
+    return Limit(
+        optics.scale,
+        unseen / side**2,
+        (optics.scale * optics.width) ** 2,
+        None if unseen else float(strengths[0] / strengths[-1]),
+        float(255 * np.sqrt(left.sum())),
+        float(255 * np.sqrt(unexplained(spectra[: pixels**2]).sum())),
+        float(1 - left[finest].sum() / power[finest].sum()),
+    )
+
+
+def largest_supported(limits: Sequence[Limit]) -> float:
+    return max((each.scale for each in limits if each.supported), default=1)
+
+
+def warning(optics: Optics, shifts: Image, noise: float) -> list[str]:
+    """A note, if the scale is past what these frames support."""
+    if limit(optics, shifts, noise).supported:
+        return []
+    lower = [
+        limit(Optics(s, optics.blur, optics.width), shifts, noise)
+        for s in SCALES
+        if s < optics.scale
+    ]
+    best = largest_supported(lower)
+    return [
+        f"{optics.scale:g}× is past the {best:g}× that these frames support; finer detail is the prior's"
+    ]

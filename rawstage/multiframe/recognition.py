@@ -1,0 +1,204 @@
+"""Recognition-based priors, after section 4 of Baker and Kanade's "Limits on Super-Resolution".
+
+Each pixel of a small picture is matched, by its parent structure, with pixels of examples shrunk
+in the same way. The derivatives of those examples at full size predict the picture's own.
+"""
+
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import ndimage, spatial
+
+from rawstage.color.spaces import SRGB_CURVE
+from rawstage.errors import InputError
+from rawstage.files import archive
+from rawstage.inference.validation import require
+from rawstage.multiframe.formation import Optics, Sampling
+from rawstage.multiframe.solver import DerivativePrior, derivatives
+from rawstage.regions import Image, Region, Size, whole
+
+FORMAT, VERSION = "rawstage prior", 1
+NOTE = "detail is inferred from the examples of a recognition prior, not measured"
+LEVEL_WEIGHTS = (1.0, 0.5, 0.25)
+FEATURE_WEIGHTS = np.float32([1, 0.5, 0.5, 0.5, 0.5, 0.5])
+NEIGHBORS, MAX_INDEXED = {True: 24, False: 4}, 1_500_000  # by whether the class is aligned
+VOTES = np.array([0.5, 1, 0.5], np.float32)  # a match also speaks for the pixels next to its own
+
+
+@dataclass(frozen=True)
+class Examples:
+    """What a prior file holds. Pyramids and the index depend on the scale, and are built on use."""
+
+    aligned: bool
+    pictures: tuple[Image, ...]  # 8-bit gray
+
+    def __post_init__(self) -> None:
+        require(self.pictures, "there are no examples")
+        require(
+            all(p.dtype == np.uint8 and p.ndim == 2 and min(p.shape) >= 16 for p in self.pictures),
+            "an example is wrong",
+        )
+        require(not self.aligned or len({p.shape for p in self.pictures}) == 1, "sizes differ")
+
+
+def parent_structures(small: Image) -> Image:
+    """[..., rows, columns, features]: the Laplacian and derivatives of each level of a pyramid.
+
+    The pyramid is not thinned out, so that every pixel has parents centered on it.
+    """
+    features, level = [], small.astype(np.float32)
+    for index, weight in enumerate(LEVEL_WEIGHTS):
+        step = 2**index
+
+        def filtered(image: Image, taps: tuple[float, ...], axis: int, step: int = step) -> Image:
+            spaced = np.zeros(step * (len(taps) - 1) + 1)
+            spaced[::step] = taps
+            return ndimage.correlate1d(image, spaced, axis, mode="nearest")
+
+        slope, bend, smooth = (-1, 0, 1), (1, -2, 1), (0.25, 0.5, 0.25)
+        parent = filtered(filtered(level, smooth, -1), smooth, -2)
+        own = [
+            level - parent,
+            *(filtered(level, taps, axis) for taps in (slope, bend) for axis in (-1, -2)),
+        ]
+        own.append(filtered(own[1], slope, -2) / 2)
+        features.append(np.stack(own, -1) * FEATURE_WEIGHTS * np.float32(weight))
+        level = parent
+    return np.concatenate(features, -1)
+
+
+def shrunk(fine: Image, optics: Optics, offset: Size = (0, 0)) -> Image:
+    """As a frame would show it, whose first pixel starts at `offset`."""
+    rim, size = (
+        int(optics.reach + optics.scale) + 1,
+        [int(side // optics.scale) for side in fine.shape],
+    )
+    places = (
+        optics.fine(each) + start + rim
+        for each, start in zip(np.indices(size), offset, strict=True)
+    )
+    padded = np.pad(fine.astype(np.float32), rim, "edge")[None]
+    return (
+        Sampling(optics, padded.shape, *places, np.zeros(size, int)).project(padded).reshape(size)
+    )
+
+
+class Recognizer:
+    def __init__(self, examples: Examples, optics: Optics, linear: bool = False) -> None:
+        """With `linear`, the pictures to be recognized are in linear light."""
+        self.aligned, self.optics, self.scale = examples.aligned, optics, int(optics.scale)
+        self.context, self.linear = 0 if self.aligned else 6, linear
+        self.size = examples.pictures[0].shape
+        scale, rim = self.scale, 2 * self.scale
+        # Shifted copies: every way that the frame's pixels can fall on an example.
+        shifts = np.arange(-(scale // 2), scale // 2 + self.aligned, max(scale // 4, 1)).tolist()
+        shifts = shifts[::2] if self.aligned and scale > 2 else shifts
+        pitch = max(each.shape[1] for each in examples.pictures) + 2 * rim
+        features, corners, sheet, top = [], [], [], 0
+        budget = MAX_INDEXED // (len(examples.pictures) * len(shifts) ** 2) + 1
+        for picture in examples.pictures:
+            padded = np.pad(picture, ((rim, rim), (rim, pitch - rim - picture.shape[1])), "edge")
+            for y, x in ((y, x) for y in shifts for x in shifts):
+                found = parent_structures(shrunk(picture / np.float32(255), optics, (y, x)))
+                rows, columns = np.indices(found.shape[:2]) * scale
+                places = (top + scale + y + rows) * pitch + scale + x + columns
+                if not self.aligned:  # blank paper and repeated letters need only one entry each
+                    found = found.reshape(-1, found.shape[-1])
+                    keys = np.round(found[:, :12] * 60) @ np.random.default_rng(0).random(12)
+                    kept = np.unique(keys, return_index=True)[1]
+                    kept = kept[:: len(kept) // budget + 1]
+                    found, places = found[kept], places.ravel()[kept]
+                features.append(found)
+                corners.append(places)
+            sheet.append(padded)
+            top += len(padded)
+        self.slopes = derivatives(np.concatenate(sheet) / np.float32(255)).reshape(2, -1)
+        self.window = np.add.outer(np.arange(3 * scale) * pitch, np.arange(3 * scale))
+        join = np.stack if self.aligned else np.concatenate
+        self.features, self.corners = join(features), join(corners)
+        self.index = (
+            None if self.aligned else spatial.cKDTree(self.features, 32, balanced_tree=False)
+        )
+
+    def check_fits(self, size: Size) -> None:
+        wanted = self.features.shape[1:3]
+        if self.aligned and np.abs(np.subtract(size, wanted)).max() > 1:
+            raise InputError(
+                f"the prior's examples are aligned and {self.size[1]}×{self.size[0]}, so at "
+                f"{self.scale}× it takes pictures of {wanted[1]}×{wanted[0]}, not {size[1]}×{size[0]}"
+            )
+
+    def _matches(self, small: Image) -> tuple[Image, Image]:
+        """Squared distances to the nearest examples, and where those lie: [rows, columns, n]."""
+        features = parent_structures(small)
+        count = min(NEIGHBORS[self.aligned], len(self.features))
+        if self.index is not None:
+            distances, nearest = self.index.query(features, range(1, count + 1), eps=1.0)
+            return distances**2, self.corners[nearest]
+        rows, columns = np.ix_(
+            *(
+                np.arange(n).clip(None, m - 1)
+                for n, m in zip(small.shape, self.features.shape[1:], strict=False)
+            )
+        )
+        distances = np.stack(
+            [((each[rows, columns] - features) ** 2).sum(-1) for each in self.features], -1
+        )
+        distances = ndimage.gaussian_filter(distances, (0.6, 0.6, 0))
+        nearest = np.argpartition(distances, count - 1)[..., :count]
+        return np.take_along_axis(distances, nearest, -1), self.corners[
+            nearest, rows[..., None], columns[..., None]
+        ]
+
+    def predict(self, fine: Image) -> tuple[Image, Image]:
+        """The derivatives expected of a gray picture, and their spread."""
+        scale = self.scale
+        distances, corners = self._matches(small := shrunk(fine, self.optics))
+        weights = (1 / (distances + 1e-4) ** 2).astype(np.float32)
+        weights *= weights.sum(-1, keepdims=True) ** -0.75
+        (rows, columns), sums = (
+            small.shape,
+            np.zeros((4, small.shape[0] + 2, scale, small.shape[1] + 2, scale), np.float32),
+        )
+        for y, x in np.ndindex(3, 3):
+            window = self.window[y * scale : (y + 1) * scale, x * scale : (x + 1) * scale]
+            slopes = self.slopes[:, corners[..., None, None] + window]
+            terms = np.stack([*slopes, (slopes**2).mean(0), np.ones_like(slopes[0])])
+            sums[:, y : y + rows, :, x : x + columns] += (
+                VOTES[y] * VOTES[x] * np.einsum("trcnyx,rcn->trycx", terms, weights)
+            )
+        means = (sums[:3] / sums[3])[:, 1:-1, :, 1:-1].reshape(3, rows * scale, columns * scale)
+        return means[:2], np.sqrt((means[2] - (means[:2] ** 2).mean(0)).clip(0))
+
+    def prior(
+        self, estimate: Image, region: Region, extent: Size, spreads: Image
+    ) -> DerivativePrior:
+        """Brightness follows the examples; color keeps the estimate's own derivatives."""
+        gray, inner = estimate.mean(0), region.overlap(whole(extent)).inside(region)
+        encoded = SRGB_CURVE.encode(gray.clip(0)) if self.linear else gray
+        slopes, spread = self.predict(encoded[inner])
+        expected, spreads = derivatives(estimate), spreads.copy()
+        lift = 2.2 * gray[inner].clip(0.003) ** 0.55 if self.linear else 1
+        expected[inner] += (slopes * lift)[:, None] - expected[inner].mean(1, keepdims=True)
+        spreads[0][inner] = (spread + 0.004) * lift
+        return DerivativePrior(expected, spreads, alpha=2.0)
+
+
+@functools.lru_cache(2)
+def _recognizer(path: Path, digest: str, optics: Optics, linear: bool) -> Recognizer:
+    return Recognizer(archive.load(path, FORMAT, VERSION, Examples), optics, linear)
+
+
+def load_recognizer(path: Path, optics: Optics, linear: bool = False) -> Recognizer:
+    if optics.scale not in (2, 4, 8):
+        raise InputError("with a prior, the scale must be 2, 4 or 8")
+    return _recognizer(path, archive.digest(path), optics, linear)
+
+
+def declared(tags: dict[str, Any]) -> dict[str, Any]:
+    """With a description, which any viewer shows, that says the detail is inferred."""
+    said = [tags["ImageDescription"]] if "ImageDescription" in tags else []
+    return tags | {"ImageDescription": "; ".join([*said, NOTE])}

@@ -1,0 +1,60 @@
+"""Importing this lets `imageio.v3.imread` develop RAW files, with `develop`'s options."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from imageio.config import FileExtension, PluginConfig, known_extensions, known_plugins
+from imageio.core.request import InitializationError, IOMode
+from imageio.core.v3_plugin_api import ImageProperties, PluginV3
+
+from rawstage import pipeline
+from rawstage.api import develop
+from rawstage.errors import FileError
+from rawstage.files.discovery import RAW_SUFFIXES
+from rawstage.files.reading import read
+from rawstage.inspection import describe
+from rawstage.options import Options, build
+from rawstage.preparation import open_frame
+
+
+class RawstagePlugin(PluginV3):
+    def __init__(self, request: Any) -> None:
+        super().__init__(request)
+        if request.mode.io_mode != IOMode.read:
+            raise InitializationError("rawstage only reads")
+        try:
+            self._capture = read(request.get_file())
+        except FileError as error:
+            if request.extension in RAW_SUFFIXES:  # another plugin would pass off its preview
+                raise
+            raise InitializationError(str(error)) from error
+
+    @staticmethod
+    def _stacked(index: Any) -> bool:
+        if index not in (None, 0, ...):
+            raise IndexError("a RAW file holds one picture")
+        return index is ...
+
+    def read(self, *, index: Any = 0, **options: Any) -> Any:
+        stacked, picture = self._stacked(index), develop(self._capture, **options)
+        return picture[None] if stacked else picture
+
+    def iter(self, **options: Any) -> Iterator[Any]:
+        yield self.read(**options)
+
+    def properties(self, index: Any = 0, **options: Any) -> ImageProperties:
+        rendering = pipeline.develop(open_frame(self._capture, build(Options, options)))
+        shape, dtype = rendering.shape, np.dtype(rendering.dtype)
+        if self._stacked(index):
+            return ImageProperties((1, *shape), dtype, n_images=1, is_batch=True)
+        return ImageProperties(shape, dtype)
+
+    def metadata(self, index: Any = 0, exclude_applied: bool = True) -> dict[str, Any]:
+        return describe(open_frame(self._capture, Options()))
+
+
+known_plugins["rawstage"] = PluginConfig("rawstage", RawstagePlugin.__name__, __name__)
+for _suffix in RAW_SUFFIXES:
+    _entry = FileExtension(extension=_suffix, priority=["rawstage"], name="Camera RAW")
+    known_extensions.setdefault(_suffix, []).insert(0, _entry)

@@ -1,0 +1,161 @@
+"""`postprocess`, a stand-in for rawpy's method of that name.
+
+It follows LibRaw's rules for brightness, which scale each picture by its own content.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import rawpy
+
+from rawstage import pipeline
+from rawstage.capture import Capture, Levels
+from rawstage.color.balance import Clip, Scale
+from rawstage.color.camera import usable_gains
+from rawstage.color.spaces import D50, LINEAR, SPACES, SRGB, Space, Transfer
+from rawstage.color.tone import Transform
+from rawstage.driver import Rendering
+from rawstage.errors import InputError
+from rawstage.files.raw import read_raw
+from rawstage.frame import Frame
+from rawstage.options import Options, PathName, Quality
+from rawstage.regions import Image
+
+# rawpy's keywords for steps of LibRaw's own, and what its `Params` calls them.
+_UNSUPPORTED = {
+    "demosaic_algorithm": "user_qual",
+    "four_color_rgb": "four_color_rgb",
+    "dcb_iterations": "dcb_iterations",
+    "dcb_enhance": "dcb_enhance_fl",
+    "fbdd_noise_reduction": "fbdd_noiserd",
+    "noise_thr": "threshold",
+    "median_filter_passes": "med_passes",
+    "no_auto_scale": "no_auto_scale",
+    "exp_preserve_highlights": "exp_preser",
+    "chromatic_aberration": "aber",
+    "bad_pixels_path": "bad_pixels",
+}
+_WIDE = Space("Wide", ((0.7347, 0.2653), (0.1152, 0.8264), (0.1566, 0.0177)), D50, LINEAR)
+_ACES = Space("ACES", ((0.7347, 0.2653), (1e-9, 1.0), (0.0001, -0.077)), (0.32168, 0.33767), LINEAR)
+_SPACES = {"sRGB": SRGB, "Adobe": SPACES["adobe-rgb"], "Wide": _WIDE, "ACES": _ACES}
+_SPACES |= {
+    "ProPhoto": SPACES["prophoto"],
+    "P3D65": SPACES["display-p3"],
+    "Rec2020": SPACES["rec2020"],
+}
+_DEGREES = {90: 6, 180: 3, 270: 5}
+
+
+def _parameters(params: Any, options: dict[str, Any]) -> Any:
+    if params is not None and options:
+        raise InputError("give either params or keywords, not both")
+    try:
+        params, defaults = params or rawpy.Params(**options), rawpy.Params()
+    except (TypeError, AttributeError, AssertionError) as error:
+        raise InputError(f"rawpy takes no such options: {', '.join(options)} ({error})") from error
+    for keyword, name in _UNSUPPORTED.items():
+        if getattr(params, name) != getattr(defaults, name):
+            raise InputError(f"rawstage cannot honor {keyword}")
+    if params.output_bps not in (8, 16):
+        raise InputError("output_bps must be 8 or 16")
+    return params
+
+
+def _levels(raw: Any, capture: Capture, params: Any) -> Levels:
+    known = np.array(raw.black_level_per_channel, float)
+    common = known.min() if params.user_black < 0 else params.user_black
+    extra = known - known.min() if params.user_cblack is None else np.array(params.user_cblack)
+    black = (common + extra)[raw.raw_colors_visible[:2, :2]]
+    span = raw.white_level - black.min()
+    peak = max(capture.pixels[y::2, x::2].max() - black[y, x] for y, x in np.ndindex(2, 2))
+    threshold = 0.75 if params.adjust_maximum_thr > 0.99999 else params.adjust_maximum_thr
+    if threshold >= 1e-5 and threshold * span < peak < span:
+        span = peak
+    return Levels.uniform(black, black.mean() + (params.user_sat if params.user_sat > 0 else span))
+
+
+def _gains(raw: Any, camera: Image | None, params: Any) -> Image:
+    if params.use_auto_wb or (params.use_camera_wb and camera is None):
+        raw.postprocess(half_size=True, use_auto_wb=params.use_auto_wb, use_camera_wb=True)
+        choices = [raw.auto_whitebalance]
+    else:
+        choices = [camera] if params.use_camera_wb else [params.user_mul, raw.daylight_whitebalance]
+    return next(
+        (gains for each in choices if (gains := usable_gains(each)) is not None), np.ones(3)
+    )
+
+
+def _hidden_matrix(raw: Any, space: Any) -> Image:
+    """For a few cameras LibRaw has a matrix that rawpy does not show. Its effect reveals it."""
+    settings = {"half_size": True, "gamma": (1, 1), "no_auto_bright": True, "output_bps": 16}
+    before, after = (
+        raw.postprocess(output_color=each, **settings)[::3, ::3].reshape(-1, 3).astype(float)
+        for each in (rawpy.ColorSpace.raw, space)
+    )
+    unclipped = (after.min(1) > 0) & (after.max(1) < 65535)
+    return np.eye(3) + np.linalg.lstsq(before[unclipped], (after - before)[unclipped], 1e-3)[0].T
+
+
+def _matrix(raw: Any, frame: Frame, space: Any) -> Image:
+    if space.name == "raw":
+        return np.eye(3)
+    if not frame.color.lights:
+        return _hidden_matrix(raw, space)
+    return (SRGB.to_xyz() if space.name == "XYZ" else SRGB.to(_SPACES[space.name])) @ frame.to_srgb
+
+
+def _transfer(power: float, slope: float) -> Transfer:
+    """A power curve, with a straight toe of this slope that meets it smoothly."""
+    if power <= 0:
+        raise InputError("rawstage cannot honor a gamma whose power is not above 0")
+    if not slope or (slope - 1) * (power - 1) >= 0:
+        return Transfer(1 / power)
+    knees = np.geomspace(1e-7, 1, 100_000)[:-1]
+    offsets = slope * knees * (1 / power - 1)
+    best = np.abs((1 + offsets) * power * knees ** (power - 1) - slope).argmin()
+    return Transfer(1 / power, offsets[best], slope, knees[best])
+
+
+def _encoded(linear: Image, params: Any) -> Image:
+    white = 65536.0
+    if not params.no_auto_bright and params.highlight in (0, 2):
+        step = max(int((linear.size / 3e6) ** 0.5), 1)
+        samples = linear[::step, ::step].reshape(-1, 3)
+        white = max(np.quantile(samples, 1 - params.auto_bright_thr, 0).max() // 8 * 8, 256)
+    light = (np.arange(65536) * params.bright / white).clip(0, 1)
+    table = (_transfer(*params.gamm).encode(light) * 65536).clip(0, 65535).astype(np.uint16)
+    return (table if params.output_bps == 16 else (table >> 8).astype(np.uint8))[linear]
+
+
+def postprocess(
+    raw: Any,
+    params: Any = None,
+    *,
+    quality: Quality = "standard",
+    profile: PathName | None = None,
+    **options: Any,
+) -> Image:
+    """What `raw.postprocess(params, **options)` gives, with rawstage's demosaicing.
+
+    With `half_size`, or a sensor that is not Bayer, there is nothing to replace, and LibRaw runs.
+    """
+    if not isinstance(raw, rawpy.RawPy):
+        raise InputError("expected an open rawpy image; `develop` takes paths")
+    params = _parameters(params, options)
+    if params.half_size or (capture := read_raw(raw)).pattern is None:
+        return raw.postprocess(params)
+    flip = (
+        capture.flip if params.user_flip < 0 else _DEGREES.get(params.user_flip, params.user_flip)
+    )
+    capture = replace(capture, levels=_levels(raw, capture, params))
+    frame = Frame(capture, Options(quality=quality, profile=profile))
+    gains = _gains(raw, capture.color.as_shot, params)
+    frame.gains = gains / (gains.max() if params.highlight else gains.min())
+    stages = [*frame.leveling, *pipeline.mending(frame), *pipeline.demosaicing(frame)]
+    stages += [Scale(frame.gains), pipeline.highlights(frame) if params.highlight > 1 else Clip()]
+    if params.exp_shift != 1:
+        stages += [Scale(np.full(3, np.clip(params.exp_shift, 0.25, 8))), Clip()]
+    matrix = _matrix(raw, frame, rawpy.ColorSpace(params.output_color))
+    stages += [*pipeline.geometry(frame), Transform(matrix)]
+    return _encoded(Rendering(capture.pixels, stages, np.uint16, flip & 7).array(), params)
