@@ -33,7 +33,7 @@ from rawstage.profiles import figures
 from rawstage.sensor.matching import same_optics, same_setting
 
 __all__ = ["chart", "dark", "flat", "noise", "sharpness", "train"]
-SAME_LIGHT = 25e-6  # in inverse kelvin
+SAME_LIGHT = 0.1  # in warmth: about 400 K in daylight
 Figures = dict[str, Any]
 
 
@@ -157,17 +157,14 @@ def chart(
     *,
     corners: Any = None,
     reference: PathName | None = None,
-    kelvin: float | None = None,
     **common: Unpack[Common],
 ) -> Figures:
     """Balance and matrix from a ColorChecker, one picture for each light.
 
     `corners` are four x, y pairs in the default output. `reference` is a CSV or CGATS file.
-    `kelvin` is the light's temperature, which is otherwise estimated.
     """
     session = _Session(profile, common)
     references = CLASSIC_LAB if reference is None else read_references(Path(reference))
-    kelvin = kelvin and checked("kelvin", kelvin, number(1700, 25000))
     if corners is not None:
         listed = (
             corners.replace(";", " ").replace(",", " ").split()
@@ -181,13 +178,13 @@ def chart(
             capture, Options(profile=storage.GENERIC), session.known.darks, session.known.flats
         )
         with naming(path):
-            fits.append(measure_chart(frame, references, corners, kelvin))
+            fits.append(measure_chart(frame, references, corners))
 
     def change(old: Profile) -> Profile:
         charts = old.charts
         for fit in fits:
             charts = _merged(
-                charts, [fit.chart], lambda a, b: abs(1 / a.kelvin - 1 / b.kelvin) < SAME_LIGHT
+                charts, [fit.chart], lambda a, b: abs(a.warmth - b.warmth) < SAME_LIGHT
             )
         return replace(old, charts=charts)
 
@@ -201,8 +198,8 @@ def chart(
         rows.append(figures(fit.chart) | {"mean_delta_e": means, "patch_delta_e": patches})
     values = session.save("chart", frames.camera, change, {"charts": rows})
     if session.report:
-        for fit in fits:
-            session.report.chart(fit)
+        for index, fit in enumerate(fits, 1):
+            session.report.chart(fit, index)
     return values
 
 
@@ -257,7 +254,7 @@ def train(paths: Paths, profile: PathName, **common: Unpack[Common]) -> Figures:
         return replace(old, models=old.models | models, card=old.card | card)
 
     values = {"photos": len(scenes), "held_out": [(truths + raws)[index].name for index in held]}
-    values |= {"blur": float(np.median([scene.blur for scene in learning]))}
+    values |= {"blur": training.typical_blur(learning)}
     for name, each in outcomes.items():
         kept = "the earlier" if name in session.known.models else "the generic"
         values[name] = {

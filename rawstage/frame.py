@@ -7,21 +7,24 @@ import numpy as np
 
 from rawstage.capture import Capture, GainMap
 from rawstage.color.balance import camera_gains, chosen_gains
-from rawstage.color.camera import CameraColor, Light
+from rawstage.color.camera import Light, blend
 from rawstage.options import Options
 from rawstage.profile import library
-from rawstage.profile.records import Chart, Dark, Flat
+from rawstage.profile.records import Chart, Dark, Flat, Noise, warmth
 from rawstage.regions import Image, Size, Stage
 from rawstage.sensor.levels import Normalize, find_saturation
 from rawstage.sensor.matching import dark_mismatch, flat_mismatch, matching
+from rawstage.sensor.noise import noise_of
 from rawstage.sensor.shading import Shade, flat_maps
 from rawstage.survey import Survey
 
 
-def _charted(color: CameraColor, charts: tuple[Chart, ...]) -> CameraColor:
-    """The measured matrices in place of the file's."""
-    lights = [Light.balanced_by(np.array(c.gains), c.to_srgb, c.kelvin) for c in charts]
-    return replace(color, lights=tuple(sorted(lights, key=lambda light: light.kelvin)))
+def _charted(charts: tuple[Chart, ...], gains: Image) -> Image:
+    """The matrix for these gains, between those of the two nearest lights."""
+    ordered = sorted(charts, key=lambda each: each.warmth)
+    return blend(
+        warmth(gains), [each.warmth for each in ordered], [each.to_srgb for each in ordered]
+    )
 
 
 class Frame:
@@ -43,11 +46,12 @@ class Frame:
         self.dark, dark_notes = matching(darks, capture, dark_mismatch)
         self.flat, flat_notes = matching(flats, capture, flat_mismatch)
         self.notes = [*capture.notes, *self.chosen.notes, *dark_notes, *flat_notes]
-        self.color = _charted(capture.color, profile.charts) if profile.charts else capture.color
-        # One chart knows one light only; the file's matrices say more about the others.
-        self.whites = (
-            capture.color if len(profile.charts) < 2 and capture.color.lights else self.color
-        )
+        self.color, self.charts = capture.color, profile.charts
+        if self.charts and not self.color.lights:  # the coolest light stands in for daylight
+            chart = min(self.charts, key=lambda each: each.warmth)
+            self.color = replace(
+                self.color, lights=(Light.balanced_by(np.array(chart.gains), chart.to_srgb),)
+            )
 
     def enlarged(self, size: Size) -> Size:
         return round(size[0] * self.scale), round(size[1] * self.scale)
@@ -92,8 +96,14 @@ class Frame:
         return Survey.of(self.capture.pixels, self.capture.pattern, self.leveling)
 
     @cached_property
+    def noise(self) -> Noise:
+        noise, origin = noise_of(self.capture, self.chosen.profile.noise)
+        self.notes.append(f"noise level from {origin}")
+        return noise
+
+    @cached_property
     def shot_gains(self) -> Image:
-        gains, note = camera_gains(self.whites, self.survey)
+        gains, note = camera_gains(self.color, self.survey)
         if note and self.options.white_balance == "camera" and not self.options.measure:
             self.notes.append(note)
         return gains
@@ -106,13 +116,12 @@ class Frame:
     def gains(self) -> Image:
         choice = self.options.white_balance
         return chosen_gains(
-            tuple(self.shot_gains) if choice == "camera" else choice, self.whites, self.survey
+            tuple(self.shot_gains) if choice == "camera" else choice, self.color, self.survey
         )
 
     @cached_property
     def to_srgb(self) -> Image:
         if not self.color.lights:
             self.notes.append("no color matrix: taking the camera's primaries for sRGB's")
-        return self.color.to_srgb(
-            self.shot_gains if self.options.white_balance == "none" else self.gains
-        )
+        gains = self.shot_gains if self.options.white_balance == "none" else self.gains
+        return _charted(self.charts, gains) if self.charts else self.color.to_srgb(gains)

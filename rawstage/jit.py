@@ -4,6 +4,7 @@ import contextlib
 import functools
 import logging
 import os
+import pickle
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -11,7 +12,8 @@ from typing import Any, TypeVar, cast
 import numba
 import platformdirs
 import xxhash
-from numba.core import config, event
+from numba.core import caching, config, event
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -26,12 +28,24 @@ def _cache_folder() -> str:
     return os.path.join(base, f"kernels-{digest}")
 
 
+class _Cache(caching.FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba's own first imports all that compiling needs, which takes longer than a small file.
+        rtsys.initialize(context)
+        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
+            return self._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):  # a full disk
+            super().save_overload(signature, compiled)
+
+
 def kernel(function: Function) -> Function:
     """A serial kernel that Python calls. It releases the GIL, so threads can run it at once."""
     compiled = numba.njit(**_OPTIONS)(function)
     before, config.CACHE_DIR = config.CACHE_DIR, _cache_folder()
     with contextlib.suppress(RuntimeError):  # nothing is writable: compile on every run
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     config.CACHE_DIR = before
     return cast(Function, compiled)
 

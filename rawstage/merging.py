@@ -31,10 +31,11 @@ from rawstage.preparation import frame_for, open_frame, overrides
 from rawstage.profile.library import camera_key
 from rawstage.profile.records import Noise
 from rawstage.regions import Image, Patch, Region, Size, Stage
-from rawstage.sensor.noise import noise_of
+from rawstage.sensor.noise import FROM_PICTURE, noise_of
 from rawstage.targets import check_free
 
 MAX_FRAMES = 64
+CLEAN = 0.005  # with less noise than this, denoising gains nothing
 FORMATS = {".tif": "tiff", ".tiff": "tiff", ".dng": "dng", ".jpg": "jpeg", ".jpeg": "jpeg"}
 FOR_PICTURES = {
     "scale",
@@ -118,10 +119,12 @@ def _raw_material(files: list[Path], options: MergeOptions, tick: Callable[[], N
             )
         )
     profile, level = first.chosen.profile, float(np.median(first.survey.colors[..., 1]).clip(0))
-    noise = noise_of(ours, profile.noise)[0]
+    noise, origin = noise_of(ours, profile.noise)
+    burst = align_burst(shots[0], shots[1:], noise, tick)
+    noise = burst.checked(noise) if origin == FROM_PICTURE else noise
     blur = profile.sharpness.blur if profile.sharpness else 0.0
     blur = blur if options.blur is None else options.blur
-    return Material(first, align_burst(shots[0], shots[1:], noise, tick), noise, blur, level)
+    return Material(first, burst, noise, blur, level)
 
 
 def _picture_material(
@@ -141,9 +144,8 @@ def _picture_material(
         )
     assert first is not None
     noise = picture_noise(first.color[:1024, :1024] / first.white)
-    return Material(
-        first, align_burst(shots[0], shots[1:], noise, tick), noise, options.blur or 0.0, 0.5
-    )
+    burst = align_burst(shots[0], shots[1:], noise, tick)
+    return Material(first, burst, burst.checked(noise), options.blur or 0.0, 0.5)
 
 
 def burst_files(paths: Paths, options: MergeOptions) -> tuple[list[Path], bool]:
@@ -182,8 +184,8 @@ def _fusing(
     if options.prior is None:
         notes += warning(optics, burst.shifts(), material.deviation)
     else:
-        recognizer = load_recognizer(Path(options.prior), optics, raw)
-        recognizer.check_fits(small)
+        recognizer = load_recognizer(Path(options.prior), optics, len(burst.exposures), raw)
+        recognizer.check_fits(small, options.scale)
         notes.append(NOTE)
     if len(burst.exposures) == 1 and recognizer is None:
         return size, [], notes
@@ -218,10 +220,13 @@ def _write_raw(
     assert isinstance(frame, Frame)
     size, fusing, notes = _fusing(material, options, frame.inner_gains)
     # The burst corrects a guess from the first frame. That guess is best without its noise.
-    denoise = options.denoise or float(len(material.burst.exposures) > 1)
+    denoise = options.denoise or float(
+        len(material.burst.exposures) > 1 and material.deviation > CLEAN
+    )
     guess = frame_for(
         frame.capture, replace(options, denoise=denoise, upscale=2 if options.scale > 1 else 1)
     )
+    guess.noise = material.noise
     stages = [*pipeline.demosaicing(guess), *pipeline.enlarging(guess)]
     stages += [Resize(guess.enlarged(frame.capture.size), size), *fusing, counter]
     frame.scale = options.scale

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from rawstage import pipeline
+from rawstage.color.camera import CameraColor, Light
 from rawstage.color.spaces import SPACES
 from rawstage.color.tone import Transform
 from rawstage.driver import Rendering
@@ -28,8 +29,14 @@ def _editor_settings(frame: Frame, options: OutputOptions) -> EditorSettings:
 
     crop = None if options.crop else pipeline.camera_crop(frame)
     gains = frame.shot_gains if options.white_balance == "none" else frame.gains
+    charted = CameraColor(gains, (Light.balanced_by(gains, frame.to_srgb),))
     return EditorSettings(
-        frame.color, gains, np.log2(gain * room), pipeline.turn(frame), crop, preview
+        charted if frame.charts else frame.color,
+        gains,
+        np.log2(gain * room),
+        pipeline.turn(frame),
+        crop,
+        preview,
     )
 
 

@@ -19,7 +19,6 @@ from rawstage.options import Options
 from rawstage.regions import Region, Stage
 from rawstage.sensor.defects import Repair
 from rawstage.sensor.fringes import Defringe, measure_fringes
-from rawstage.sensor.noise import noise_of
 from rawstage.sensor.shading import Shade
 
 DTYPES = {8: np.uint8, 16: np.uint16, 32: np.float32}
@@ -43,14 +42,18 @@ def develop(frame: Frame, reconstruction: Sequence[Stage] = ()) -> Rendering:
     return Rendering(frame.capture.pixels, stages, DTYPES[options.bits], flip, options.threads)
 
 
+def repairing(frame: Frame) -> list[Stage]:
+    bad, search = frame.bad_pixels, frame.options.fix_hot_pixels
+    return [Repair(bad, search)] if frame.capture.pattern and (len(bad) or search) else []
+
+
 def mending(frame: Frame) -> Iterator[Stage]:
     capture, options, pattern = frame.capture, frame.options, frame.capture.pattern
     if pattern is None:
         if options.denoise or options.fix_hot_pixels or options.fix_chromatic_aberration:
             frame.notes.append("denoising and the fixes for pixels and fringes need a Bayer mosaic")
         return
-    if len(bad := frame.bad_pixels) or options.fix_hot_pixels:
-        yield Repair(bad, options.fix_hot_pixels)
+    yield from repairing(frame)
     if options.fix_chromatic_aberration:
         terms = measure_fringes(Rendering(capture.pixels, frame.leveling), pattern)
         red, blue = -terms.sum(1)
@@ -61,10 +64,8 @@ def mending(frame: Frame) -> Iterator[Stage]:
 def demosaicing(frame: Frame) -> Iterator[Stage]:
     options, pattern = frame.options, frame.capture.pattern
     if pattern and options.denoise:
-        noise, origin = noise_of(frame.capture, frame.chosen.profile.noise)
-        frame.notes.append(f"noise level from {origin}")
         model = frame.chosen.model("denoise")
-        yield Denoise(model, pattern, frame.inner_gains, noise, options.denoise)
+        yield Denoise(model, pattern, frame.inner_gains, frame.noise, options.denoise)
     elif pattern:
         yield Demosaic(frame.chosen.model(options.quality), pattern, frame.inner_gains)
 

@@ -80,7 +80,7 @@ def _inner_gains(array: Image, pattern: str | None, gains: Any, white: Any) -> I
     survey = Survey.of(array, pattern)
     _require_finite(survey.colors)
     white = None if white is None else checked("white", white, _POSITIVE)
-    return survey.inner_gains(survey.gray_edges() if gains is None else _gains(gains), white)
+    return survey.inner_gains(survey.detail_gains() if gains is None else _gains(gains), white)
 
 
 def demosaic(
@@ -136,7 +136,8 @@ class _Beside(Stage):
     """Gives each block the notes on clipping that the capture has for it."""
 
     def __init__(self, frame: Frame, enlarged: int) -> None:
-        self.leveling, self.enlarged = Rendering(frame.capture.pixels, frame.leveling[:1]), enlarged
+        stages = [*frame.leveling, *pipeline.repairing(frame)]
+        self.leveling, self.enlarged = Rendering(frame.capture.pixels, stages), enlarged
 
     def apply(self, patch: Patch, region: Region) -> Patch:
         n, bounds = self.enlarged, Region(0, 0, *self.leveling.shape[:2])

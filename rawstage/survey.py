@@ -10,8 +10,9 @@ from rawstage.driver import Rendering
 from rawstage.inference.bayer import site_colors
 from rawstage.regions import Image, Region, Stage, whole
 
+NEARLY_BALANCED = (0.35, 0.55)  # log gains: below the first none is applied, past the second all
 ROWS, COLUMNS = 48, 384  # at most
-BRIGHT_PERCENTILE, MAX_INNER_STOPS = 99, 8
+BRIGHT_PERCENTILE, INNER_BRIGHT, MAX_INNER_STOPS = 99, 1.4, 8
 
 
 @dataclass(frozen=True)
@@ -59,11 +60,23 @@ class Survey:
         """The gains that make the average color gray."""
         return _gains_against(self.unclipped.mean(0, float))
 
-    def gray_edges(self) -> Image:
-        """The gains that make the channels vary alike, which is what demosaicing relies on."""
-        if self.colors.shape[1] < 2:
-            return self.gray_world()
-        return _gains_against(np.abs(np.diff(self.colors, axis=1)).mean((0, 1), float))
+    def detail_gains(self) -> Image:
+        """The gains under which the channels vary alike, which is what demosaicing relies on.
+
+        Two guesses are averaged: that the brightest parts are white, and that the largest steps
+        which all channels take together are gray. Sensors see green best, and data that looks
+        nearly balanced most likely is.
+        """
+        colors = self.colors.astype(float)
+        guesses = [np.log(_gains_against(np.percentile(colors.reshape(-1, 3), 99.5, 0)))]
+        steps = np.diff(colors, axis=1).reshape(-1, 3)
+        steps = np.abs(steps[np.abs(np.sign(steps).sum(1)) == 3])
+        if len(steps):
+            weights = (steps / steps.max()).prod(1) ** (2 / 3)
+            ratios = np.log(steps[:, 1:2] / steps)
+            guesses.append(np.quantile(ratios, 0.5, 0, weights=weights, method="inverted_cdf"))
+        guess = np.mean(guesses, 0).clip(0, np.log(8))
+        return np.exp(guess * np.interp(np.linalg.norm(guess), NEARLY_BALANCED, (0, 1)))
 
     def bright(self, gains: Image) -> float:
         """How bright the balanced highlights are."""
@@ -77,11 +90,11 @@ class Survey:
         series are treated alike.
         """
         gains = gains / gains[1]
-        bright = self.bright(gains)
+        bright = self.bright(gains) / INNER_BRIGHT
         if white is None:
             return gains / (bright or 1)
         stops = np.log2(white / max(bright, white / 2**MAX_INNER_STOPS))
-        return gains * 2.0 ** max(np.floor(stops + 0.35), 0 if bright < 4 * white else -20) / white
+        return gains * 2.0 ** max(np.floor(stops + 0.5), -MAX_INNER_STOPS) / white
 
 
 def _gains_against(color: Image) -> Image:

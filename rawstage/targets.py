@@ -128,7 +128,9 @@ def new_sources(found: list[Found], out: Path) -> list[Found]:
 
     def is_output(each: Found) -> bool:
         with contextlib.suppress(OSError):
-            inside = each.listed and each.path.resolve().is_relative_to(out.resolve())
+            inside = each.listed and Path(os.path.realpath(each.path)).is_relative_to(
+                os.path.realpath(out)
+            )
             return inside and read_stamp(each.path) is not None
         return False
 

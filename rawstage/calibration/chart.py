@@ -8,7 +8,6 @@ from scipy import optimize
 from rawstage import pipeline
 from rawstage.calibration.chart_finding import SAMPLED, Layout, find_chart
 from rawstage.color.difference import delta_e, lab_to_srgb, srgb_to_lab
-from rawstage.color.spaces import kelvin_of
 from rawstage.driver import Rendering
 from rawstage.errors import CalibrationError
 from rawstage.files.references import CLASSIC
@@ -65,9 +64,7 @@ def _linear_picture(frame: Frame) -> tuple[Image, Image]:
     return rgb, marks.array()[..., 0] > 0.5
 
 
-def measure_chart(
-    frame: Frame, references: Image, corners: Image | None, kelvin: float | None
-) -> ChartFit:
+def measure_chart(frame: Frame, references: Image, corners: Image | None) -> ChartFit:
     rgb, clipped = _linear_picture(frame)
     layout = find_chart(rgb * frame.survey.gray_world().astype(np.float32), corners)
     columns, rows = np.moveaxis(layout.points(SAMPLED, DENSE).round().astype(int), -1, 0)
@@ -93,10 +90,10 @@ def measure_chart(
     for patch, others in enumerate(~np.eye(len(colors), dtype=bool)):
         fit = _fit(colors[others], references[others], best)
         left_out.append(_errors(colors, references, _matrix(fit[:6]), fit[6])[patch])
-    matrix, kelvin = _matrix(best[:6]), kelvin or kelvin_of(frame.capture.color.white_for(gains))
+    matrix = _matrix(best[:6])
     shown = gains * best[6] * targets[18, 1] / samples[18, len(DENSE) // 2, 1]
     return ChartFit(
-        Chart(tuple(gains.tolist()), matrix, float(np.clip(kelvin, 1700, 25000))),
+        Chart(tuple(gains.tolist()), matrix),
         _errors(colors, references, built_in, exposure),
         _errors(colors, references, matrix, best[6]),
         np.array(left_out),

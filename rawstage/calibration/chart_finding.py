@@ -50,7 +50,10 @@ def _misfits(layout: Layout, tones: Image) -> Image:
     samples = layout.samples(tones, TESTED).astype(float)
     colors = np.column_stack([samples.mean(1), np.ones(len(GRID))])
     error = colors @ np.linalg.lstsq(colors, _TONES, 1e-4)[0] - _TONES
-    return np.abs(error).max(1) + samples.std(1).mean(1) / (samples.mean() + 1e-9) / 2
+    return (
+        np.abs(error).max(1) / (0.5 + _TONES.max(1))
+        + samples.std(1).mean(1) / (samples.mean() + 1e-9) / 2
+    )
 
 
 def _refined(layout: Layout, tones: Image) -> Layout:

@@ -49,7 +49,7 @@ class _Stack:
             difference = sites(pixels - self.total / self.count)
             self.variances.append([spread(d) ** 2 / (1 + 1 / self.count) for d in difference])
         self.total += pixels
-        np.maximum(self.top, pixels, self.top)
+        np.maximum(self.top, pixels, out=self.top)
         self.count += 1
 
     def dark(self) -> Dark:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image as Pillow
-from scipy import ndimage
+from scipy import ndimage, special
 
 from rawstage.calibration.frames import blocks, normalized, sites
 from rawstage.capture import Capture
@@ -13,7 +13,6 @@ from rawstage.profile.records import Noise
 from rawstage.regions import Image
 
 SHRINK, MARGIN = 3.0, 8
-BLURS = np.linspace(0, 1.6, 9)
 
 
 def rggb(capture: Capture) -> Image:
@@ -49,27 +48,20 @@ def blurred(planes: Image, sigma: float) -> Image:
     return ndimage.correlate1d(ndimage.correlate1d(planes, taps, -1), taps, -2)
 
 
-def _crispness(green: Image, other: Image, variance: Image) -> float:
-    """In the crispest of the busy blocks, detail across the two greens against wider detail."""
-    fine = (green[:-1, :-1] + green[1:, :-1] + green[:-1, 1:] + green[1:, 1:]) / 4 - other[:-1, 1:]
-    wide = green - ndimage.uniform_filter(green, 5)
-    energies = np.stack([fine - ndimage.uniform_filter(fine, 7), wide[1:, 1:]]) ** 2
-    energies -= np.float32([1.25, 0.96])[:, None, None] * variance[1:, 1:]
-    fine, wide = blocks(energies, min(16, *fine.shape)).mean(-1).reshape(2, -1)
-    busy = wide >= np.quantile(wide, 0.85)
-    return float(np.quantile(fine[busy] / wide[busy].clip(1e-12), 0.7))
-
-
-def estimate_blur(mosaic: Image, planes: Image, noise: Noise) -> float:
-    """The blur that makes the shrunk picture as soft as the full-size one.
-
-    Scenes look much alike at every scale, so the difference between the two is the camera's.
-    """
-    native, green = sites(mosaic), to_rgb(planes)[1]
-    wanted = _crispness(native[1], native[2], noise.a[1] * native[1].clip(0) + noise.b[1])
-    trials = (sites(blurred(green, sigma)) for sigma in BLURS)
-    found = [_crispness(each[1], each[2], 0 * each[1]) for each in trials]
-    return float(np.interp(-wanted, np.maximum.accumulate(np.negative(found)), BLURS))
+def estimate_blur(mosaic: Image) -> float:
+    """The lens's sigma, from how much of a strong edge's height lies between two adjacent greens."""
+    green, other = sites(mosaic)[1:3]
+    side, steps = min(6, len(green) - 1), np.abs(green[:-1, :-1] - other[:-1, :-1])
+    steps = np.maximum(steps, np.abs(green[:-1, :-1] - other[:-1, 1:]))
+    highs, lows = ndimage.maximum_filter(green, 5), ndimage.minimum_filter(green, 5)
+    steps, heights, tops = blocks(
+        np.stack([steps, (highs - lows)[:-1, :-1], highs[:-1, :-1]]), side
+    ).max(-1)
+    contrast = np.where(tops < 0.95, heights / np.sqrt(tops.clip(0) + 0.01), 0)
+    strong = contrast >= np.quantile(contrast, 0.95)
+    share = np.quantile(steps[strong] / heights[strong].clip(1e-6), 0.6).clip(0.33, 0.99)
+    width = 0.5 / special.ndtri(0.5 + share / 2)
+    return float(np.sqrt(max(width**2 - 1 / 12, 0)))
 
 
 @dataclass(frozen=True)

@@ -111,7 +111,7 @@ class Report:
         panel.legend()
         self.plot(f"noise-iso{noise.iso or 0:g}", sheet)
 
-    def chart(self, fit: "ChartFit") -> None:
+    def chart(self, fit: "ChartFit", number: int) -> None:
         from rawstage.calibration.chart_finding import SAMPLED
 
         sheet, (overlay, bars) = figure(2)
@@ -133,7 +133,7 @@ class Report:
             )
         bars.set(xlabel="patch", ylabel="ΔE2000")
         bars.legend()
-        self.plot(f"chart-{fit.chart.kelvin:.0f}K", sheet)
+        self.plot(f"chart-{number}", sheet)
 
     def sharpness(self, edges: Sequence["Edge"]) -> None:
         from rawstage.calibration.sharpness import FREQUENCIES

@@ -30,6 +30,7 @@ from rawstage.survey import Survey
 SIDE, RIM = 64, 12  # a patch's side, and the part all round that is not scored
 PATCHES, PATCHES_A_PHOTO = 360, 120
 HELD_OUT_EVERY, MIN_GAIN = 4, 0.02  # dB
+FOCUS = (0.6, 1.0, 1.2)  # blurs to learn from, so that an unusually sharp photo comes to no harm
 NAMES = ("fast", "standard", "upscale-sensor")
 
 
@@ -49,7 +50,7 @@ def photo_scene(capture: Capture, profile: Profile, rng: np.random.Generator) ->
         raise CalibrationError(f"too small to learn from: it needs {least} pixels each way")
     frame, mosaic = Frame(capture, Options()), rggb(capture)
     planes, noise = shrunk_planes(mosaic), noise_of(capture, profile.noise)[0]
-    blur = profile.sharpness.blur if profile.sharpness else estimate_blur(mosaic, planes, noise)
+    blur = profile.sharpness.blur if profile.sharpness else estimate_blur(mosaic)
     return Scene.cut(
         planes, SIDE, PATCHES_A_PHOTO, rng, frame.inner_gains, frame.to_srgb, noise, blur
     )
@@ -68,6 +69,11 @@ def picture_scene(path: Path, profile: Profile, rng: np.random.Generator) -> Sce
     blur = profile.sharpness.blur if profile.sharpness else 0.0
     planes = rgb.transpose(2, 0, 1)[list(MEASURED)]
     return Scene.cut(planes, SIDE, PATCHES_A_PHOTO, rng, gains, np.eye(3), noise, blur)
+
+
+def typical_blur(scenes: Sequence[Scene]) -> float:
+    """That of the sharper photos: the others are out of focus, which is no trait of the camera."""
+    return float(np.quantile([scene.blur for scene in scenes], 0.25))
 
 
 def _cells(rgb: Image) -> Image:
@@ -147,9 +153,9 @@ def adapt_banks(
     matrix = np.mean([scene.to_srgb for scene in learning], 0)
     total = ROUNDS * sum(len(generic[name].passes) for name in NAMES)
     done = iter(range(1, total + 1))
-    blur = float(np.median([scene.blur for scene in learning]))
+    blur = typical_blur(learning)
 
-    def examples(scene: Scene, enlarging: bool) -> tuple[Image, Image]:
+    def examples(scene: Scene, enlarging: bool, blur: float) -> tuple[Image, Image]:
         if not enlarging:
             return scene.exposed(rng, blur, 1)
         truth, planes = scene.exposed(rng, 2 * blur, 2)
@@ -157,7 +163,7 @@ def adapt_banks(
 
     for name in NAMES:
         enlarging = name == "upscale-sensor"
-        pairs = [examples(scene, enlarging) for scene in learning]
+        pairs = [examples(scene, enlarging, blur * each) for scene in learning for each in FOCUS]
         truth, seen = (np.concatenate(each) for each in zip(*pairs, strict=True))
         kept = rng.permutation(len(truth))[:PATCHES]
         pose = _upscaling_problem if enlarging else _demosaicing_problem
@@ -166,7 +172,7 @@ def adapt_banks(
             generic[name], problem, lambda: progress(next(done), total) if progress else None
         )
         run: Callable[[Image, Model], Image] = _enlarged if enlarging else _demosaiced
-        tests = [(*examples(scene, enlarging), scene.to_srgb) for scene in held_out]
+        tests = [(*examples(scene, enlarging, blur), scene.to_srgb) for scene in held_out]
         before, after = (
             [_decibels(run(given, each), wanted, to_srgb) for wanted, given, to_srgb in tests]
             for each in (generic[name], model)

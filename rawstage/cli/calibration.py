@@ -50,7 +50,6 @@ calibrate = click.Group(
             _profile,
             click.option("--corners", metavar="X,Y,X,Y,X,Y,X,Y", help="In the default output."),
             click.option("--reference", type=shared.PATH, metavar="FILE", help="CSV or CGATS."),
-            click.option("--kelvin", metavar="K", help="The light. Default: estimated."),
         ),
         _measurement("sharpness", "MTF50 and blur width from slanted edges.", _profile),
     ],

@@ -1,10 +1,11 @@
 """What a camera's channels mean: the gains for a white, and the matrix to sRGB."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from rawstage.color.spaces import D65, SRGB, Chromaticity, kelvin_of, to_xyz, white_of
+from rawstage.color.spaces import D65, SRGB, Chromaticity, kelvin_of, to_xyz
 from rawstage.regions import Image
 
 D65_KELVIN = 6504.0
@@ -12,6 +13,11 @@ D65_KELVIN = 6504.0
 
 def white_preserving(matrix: Image) -> Image:
     return matrix / matrix.sum(1, keepdims=True)
+
+
+def blend(place: float, places: Any, values: Any) -> Image:
+    """Interpolates between arrays at rising places, and holds the first or last beyond them."""
+    return np.tensordot([np.interp(place, places, row) for row in np.eye(len(places))], values, 1)
 
 
 def usable_gains(gains: object) -> Image | None:
@@ -37,9 +43,9 @@ class Light:
         return cls(kelvin, xyz_to_camera, np.linalg.inv(to_camera))
 
     @classmethod
-    def balanced_by(cls, gains: Image, to_srgb: Image, kelvin: float = D65_KELVIN) -> "Light":
-        matrix = SRGB.to_xyz(D65 if kelvin == D65_KELVIN else white_of(kelvin)) @ to_srgb
-        return cls(kelvin, np.linalg.inv(matrix * gains), to_srgb)
+    def balanced_by(cls, gains: Image, to_srgb: Image) -> "Light":
+        """Daylight, taken to be the light that these gains balance."""
+        return cls(D65_KELVIN, np.linalg.inv(SRGB.to_xyz() @ to_srgb * gains), to_srgb)
 
 
 @dataclass(frozen=True)
@@ -50,11 +56,7 @@ class CameraColor:
 
     def _blend(self, white: Chromaticity, matrices: list[Image]) -> Image:
         """Linear in inverse temperature, as the DNG specification has it."""
-        positions = [-1 / light.kelvin for light in self.lights]
-        weights = [
-            np.interp(-1 / kelvin_of(white), positions, row) for row in np.eye(len(positions))
-        ]
-        return np.tensordot(weights, matrices, 1)
+        return blend(-1 / kelvin_of(white), [-1 / light.kelvin for light in self.lights], matrices)
 
     def xyz_to_camera(self, white: Chromaticity) -> Image:
         if not self.lights:

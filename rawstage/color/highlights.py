@@ -45,10 +45,16 @@ def _rebuild(rgb: Image, fullness: Image, ceilings: Image, hues: Image, rows: Im
                 hue_r = hues[0, line, x] + (hues[0, line + 1, x] - hues[0, line, x]) * down
                 hue_b = hues[1, line, x] + (hues[1, line + 1, x] - hues[1, line, x]) * down
                 keep_r, keep_g, keep_b = ONE - lost_r, ONE - lost_g, ONE - lost_b
+                # Where red and blue are both left, they show whether that color is this pixel's.
+                doubt = abs(r * hue_b - b * hue_r) / (abs(r * hue_b + b * hue_r) + np.float32(1e-6))
+                doubt = keep_r * keep_b * _ramp(doubt, 0.08, 0.25)
+                hue_r, hue_b = hue_r + (ONE - hue_r) * doubt, hue_b + (ONE - hue_b) * doubt
                 level = keep_r * r + keep_g * g + keep_b * b
                 level /= keep_r * hue_r + keep_g + keep_b * hue_b + np.float32(1e-6)
                 r += lost_r * max(level * hue_r - r, ZERO)
                 b += lost_b * max(level * hue_b - b, ZERO)
+                # With no such check, green goes no higher than the others.
+                level -= (ONE - keep_r * keep_b) * max(level - max(r, b), ZERO)
                 g += lost_g * max(level - g, ZERO)
                 g += clip_g * max(min(r, b) - g, ZERO)  # never magenta
                 least = np.float32(min(full_r[x], full_g[x], full_b[x])) * np.float32(1 / 255)
@@ -78,7 +84,7 @@ class Highlights(Stage):
                 np.exp(-(((points - np.linspace(0, GRID - 1, n)) / spread) ** 2)) * GRID / n
                 for n in weights.shape
             )
-            total += down @ samples @ across.T / spread**6
+            total += down @ samples @ across.T / spread**4
         ratios = (total[::2] / total[1]).clip(0.25, 4).reshape(-1, GRID)
         places = np.linspace(0, GRID - 1, self.extent[1])
         wide = [np.interp(places, points[:, 0], row) for row in ratios]

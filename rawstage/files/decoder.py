@@ -20,8 +20,12 @@ from rawstage.errors import FileError, cause
 if TYPE_CHECKING:
     from rawstage.capture import Capture
 
-TIME_LIMIT = 60.0  # seconds, and one more for each megabyte of the file
 _PIPE_BYTES = 2**20 if sys.platform == "linux" else -1
+
+
+def time_limit(path: str) -> float:
+    """A minute, and a second more for each megabyte."""
+    return 60 + os.path.getsize(path) / 2**20
 
 
 def _send(stream: IO[bytes], message: Any) -> None:
@@ -71,7 +75,7 @@ class Decoder:
         if self.process.poll() is not None:
             self.close()
             self._start()
-        limit = TIME_LIMIT + os.path.getsize(path) / 2**20
+        limit = time_limit(path)
         deadline, watchdog = time.monotonic() + limit, threading.Timer(limit, self.process.kill)
         watchdog.daemon = True
         watchdog.start()

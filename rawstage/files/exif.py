@@ -12,7 +12,7 @@ from rawstage.capture import Metadata
 from rawstage.files import containers
 from rawstage.profile.records import Camera
 
-BYTE, TEXT, SHORT, RATIONAL, UNDEFINED, SIGNED = 1, 2, 3, 5, 7, 10
+BYTE, TEXT, SHORT, LONG, RATIONAL, UNDEFINED, SIGNED = 1, 2, 3, 4, 5, 7, 10
 MAIN, EXIF, GPS = 0, 34665, 34853
 
 
@@ -91,9 +91,9 @@ def _cleaned(name: str, values: Any) -> Any:
     return tuple(numbers if tag.kind in (RATIONAL, SIGNED) else map(int, numbers))
 
 
-def tags_in(block: bytes, bare_gps: bool = False) -> dict[str, Any]:
+def tags_in(data: bytes, bare_gps: bool = False) -> dict[str, Any]:
     try:
-        found = exifread.process_file(io.BytesIO(block), details=False, extract_thumbnail=False)
+        found = exifread.process_file(io.BytesIO(data), details=False, extract_thumbnail=False)
     except Exception:  # damaged metadata must not cost the picture
         return {}
     tags = {}
@@ -126,8 +126,8 @@ def read_metadata(data: bytes, other: Any, lens: Any) -> Metadata:
     for name, text in zip(("Make", "Model"), containers.crw_camera(data), strict=True):
         if value := _cleaned(name, text):
             tags[name] = value
-    for block in containers.exif_blocks(data):
-        tags |= tags_in(*block)
+    for found in containers.exif_blocks(data):
+        tags |= tags_in(*found)
     unique = tags.pop("UniqueCameraModel", "")
     if unique and "Model" not in tags:
         tags["Model"] = unique
@@ -163,3 +163,26 @@ def directory(tags: dict[str, Any], which: int) -> dict[int, tuple[int, Any]]:
             entries[tag.code] = (tag.kind, value)
     versions = {EXIF: {36864: (UNDEFINED, b"0232")}, GPS: {0: (BYTE, bytes([2, 3, 0, 0]))}}
     return entries and entries | versions.get(which, {})
+
+
+def packed(entries: dict[int, tuple[int, Any]], header: bytes, offset: int) -> bytes:
+    """A directory, for this offset in a TIFF with this header."""
+    from PIL.TiffImagePlugin import ImageFileDirectory_v2
+
+    written = ImageFileDirectory_v2(header)
+    for code, (kind, value) in entries.items():
+        written.tagtype[code], written[code] = kind, value
+    return written.tobytes(offset)
+
+
+def block(tags: dict[str, Any], software: str, orientation: int) -> bytes:
+    """All the tags as a small TIFF, which is how JPEG and PNG hold them."""
+    header, body = b"II*\0\x08\0\0\0", b""
+    main = directory(tags, MAIN) | {274: (SHORT, orientation), 305: (TEXT, software)}
+    main |= {282: (RATIONAL, 300), 283: (RATIONAL, 300), 296: (SHORT, 2), 531: (SHORT, 1)}
+    for which in (EXIF, GPS):
+        if entries := directory(tags, which):
+            main[which] = (LONG, len(header + body))
+            body += packed(entries, header, len(header + body))
+    start = len(header + body)
+    return header[:4] + start.to_bytes(4, "little") + body + packed(main, header, start)

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import tifffile
 
-from rawstage.color.camera import D65_KELVIN, CameraColor, Light
+from rawstage.color.camera import CameraColor, Light
 from rawstage.color.spaces import D50, SRGB
 from rawstage.errors import FileError
 from rawstage.files import tiff
@@ -38,7 +38,7 @@ def _rationals(code: int, values: Any, signed: bool = True) -> tiff.Entry:
 
 
 def _color_entries(settings: EditorSettings) -> list[tiff.Entry]:
-    lights = settings.color.lights or (Light.balanced_by(settings.gains, np.eye(3), D65_KELVIN),)
+    lights = settings.color.lights or (Light.balanced_by(settings.gains, np.eye(3)),)
     entries = [_rationals(50728, 1 / settings.gains / (1 / settings.gains).max(), signed=False)]
     for index, light in enumerate(lights[:: max(len(lights) - 1, 1)]):
         code = min(ILLUMINANTS, key=lambda each: abs(1 / ILLUMINANTS[each] - 1 / light.kelvin))
@@ -92,4 +92,7 @@ def write_dng(
         top += len(band)
     file.seek(preview[0])
     file.write(settings.preview(small).data)
+    file.seek(0)
+    file.seek(tifffile.TiffFile(file).pages.first.tags["SubIFDs"].offset + 2)
+    file.write(b"\4\0")  # DNG wants the type LONG here, where tifffile writes IFD
     tiff.append_directories(file, tags, big=False)

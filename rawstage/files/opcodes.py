@@ -51,7 +51,7 @@ def _gain_map(body: bytes, frame: Region, colors: int) -> GainMap:
         gains[color] = stored[..., min(color - plane, depth - 1)]
     if not np.abs(placement).max() < 1e6:
         raise ValueError("a gain map is misplaced")
-    spacing = np.maximum(placement[:2], 1e-6) * frame.size
+    spacing = np.maximum(np.multiply(placement[:2], frame.size), 1e-3)
     origin = np.multiply(placement[2:], frame.size) + frame[:2] - 0.5
     area = Region(*bounds).moved(*frame[:2]) if min(Region(*bounds).size) > 0 else frame
     pitch = (max(row_pitch, 1), max(column_pitch, 1))

@@ -17,8 +17,9 @@ from PIL import Image as Pillow
 from rawstage.capture import MAX_PIXELS
 from rawstage.errors import FileError, RawstageError, cause
 from rawstage.files import exif
-from rawstage.files.jpeg import exif_block, write_jpeg
+from rawstage.files.jpeg import write_jpeg
 from rawstage.files.raw import contents
+from rawstage.files.stamp import SOFTWARE
 from rawstage.files.tiff import write_tiff
 from rawstage.regions import Image
 
@@ -128,7 +129,7 @@ def _write_png(file: BinaryIO, picture: Picture, xmp: bytes) -> None:
     pixels = picture.pixels[..., 0] if picture.pixels.shape[2] == 1 else picture.pixels
     data = imagecodecs.png_encode(np.ascontiguousarray(pixels), level=2)
     chunks = [(b"iTXt", b"XML:com.adobe.xmp\0\0\0\0\0" + xmp), *picture.png_chunks]
-    chunks += [(b"eXIf", exif_block(picture.tags, picture.orientation).removeprefix(b"Exif\0\0"))]
+    chunks += [(b"eXIf", exif.block(picture.tags, SOFTWARE, picture.orientation))]
     chunks += [(b"iCCP", b"ICC profile\0\0" + zlib.compress(picture.icc))] if picture.icc else []
     file.write(data[:_PNG_HEADER_END])
     for name, body in chunks:

@@ -25,6 +25,7 @@ Source = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO | ra
 
 _LINEAR: dict[str, Any] = {"gamma": (1, 1), "output_bps": 16, "no_auto_bright": True}
 _LINEAR |= {"user_flip": 0, "adjust_maximum_thr": 0}
+NOT_BAYER = "not a plain Bayer mosaic: LibRaw made the linear RGB"
 _CONVERT_FIRST = "convert it to a lossless-JPEG DNG first, with Adobe DNG Converter"
 _UNDECODABLE = {
     52546: f"JPEG XL compression is not supported; {_CONVERT_FIRST}",
@@ -95,7 +96,6 @@ def libraw_demosaic(data: bytes, gains: Image, method: str) -> tuple[Image, Imag
 
 def _through_libraw(raw: Any, color: CameraColor) -> Capture:
     """Linear RGB for the sensors that our demosaicer does not fit."""
-    note = "not a plain Bayer mosaic: LibRaw made the linear RGB"
     if raw.num_colors == 3:
         gains = color.gains_for(D65) if color.as_shot is None else color.as_shot
         pixels, white = _camera_rgb(
@@ -105,7 +105,7 @@ def _through_libraw(raw: Any, color: CameraColor) -> Capture:
         pixels, white = raw.postprocess(use_camera_wb=True, **_LINEAR), np.array(65535)
         color = CameraColor(np.ones(3), (Light.balanced_by(np.ones(3), np.eye(3)),))
     pixels = np.broadcast_to(np.atleast_3d(pixels)[..., :3], (*pixels.shape[:2], 3))
-    return Capture(pixels, None, Levels.uniform(0, white, 3), color, notes=(note,))
+    return Capture(pixels, None, Levels.uniform(0, white, 3), color, notes=(NOT_BAYER,))
 
 
 def _capture(raw: Any, data: bytes, dng: Dng | None) -> Capture:
@@ -117,21 +117,25 @@ def _capture(raw: Any, data: bytes, dng: Dng | None) -> Capture:
     # LibRaw corrects Phase One's black level and defects only while it demosaics.
     sites = None if b"IIII" in data[:16] or b"MMMM" in data[:16] else _bayer_sites(raw)
     floats = dng.float_pixels()[visible] if dng and dng.is_float else None
+    linear = dng and dng.raw.samplesperpixel == raw.num_colors == 3
     if sites:
         black = np.take(raw.black_level_per_channel, sites[1])
         pixels = raw.raw_image_visible.copy() if floats is None else floats
         capture = Capture(pixels, sites[0], Levels.uniform(black, raw.white_level), color)
         if data.startswith(b"IIU\0"):  # Panasonic marks bad pixels with 0
             capture = replace(capture, bad_pixels=pixels_equal_to(pixels, 0))
-    elif floats is not None and floats.shape[2:] == (3,):
-        capture = Capture(floats, None, Levels.uniform(0, 1, 3), color)
+    elif linear:  # LibRaw's own scaling is off by the black level for these
+        pixels = raw.raw_image_visible[..., :3].copy() if floats is None else floats
+        capture = Capture(
+            pixels, None, Levels.uniform(0, raw.white_level, 3), color, notes=(NOT_BAYER,)
+        )
     else:
         capture = _through_libraw(raw, color)
     if capture.size == size:  # otherwise LibRaw has stretched or turned it already
         crop = whole((sizes.crop_height, sizes.crop_width))
         crop = crop.moved(sizes.crop_top_margin - corner[0], sizes.crop_left_margin - corner[1])
         capture = replace(capture, pixel_aspect=sizes.pixel_aspect, crop=crop)
-        if dng and (sites or capture.pixels is floats):
+        if dng and (sites or linear):
             capture = replace(capture, levels=dng.levels(corner, size, capture.levels))
         capture = dng.complete(capture, corner) if dng else capture
     return _checked(replace(capture, flip=sizes.flip & 7, metadata=metadata))

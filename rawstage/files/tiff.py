@@ -46,19 +46,14 @@ def append_directories(file: BinaryIO, tags: dict[str, Any], big: bool) -> None:
     }
     if not wanted:
         return
-    from PIL.TiffImagePlugin import ImageFileDirectory_v2
-
     file.seek(0)
     header = file.read(16 if big else 8)
     file.seek(0)
     stand_ins = tifffile.TiffFile(file).pages.first.tags
     for which, entries in wanted.items():
-        directory = ImageFileDirectory_v2(header, group=which)
-        for code, (kind, value) in entries.items():
-            directory.tagtype[code], directory[code] = kind, value
         file.write(bytes(file.seek(0, 2) % 2))
         start = file.tell()
-        file.write(directory.tobytes(start))
+        file.write(exif.packed(entries, header, start))
         file.seek(stand_ins[which - 1].offset)
         file.write(
             struct.pack("<HHQQ", which, 16, 1, start)

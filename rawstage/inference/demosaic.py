@@ -3,9 +3,9 @@
 import numpy as np
 
 from rawstage.inference.bayer import MEASURED, RED_SITE, RGB_PLANES
-from rawstage.inference.curve import compress_row, expand_row
 from rawstage.inference.engine import engine_for
 from rawstage.inference.model import SITES, Model
+from rawstage.inference.rows import compress_row, expand_row, unweave, weave
 from rawstage.jit import kernel
 from rawstage.regions import Image, Patch, Region, Stage
 
@@ -18,8 +18,7 @@ def _split(mosaic: Image, gains: Image, planes: Image) -> None:
     for y in range(len(mosaic)):
         site = 2 * (y % 2)
         row, even, odd = mosaic[y], planes[y // 2, site], planes[y // 2, site + 1]
-        for x in range(columns):
-            even[x], odd[x] = row[2 * x], row[2 * x + 1]
+        unweave(row, even, odd)
         compress_row(even, columns, gains[MEASURED[site]])
         compress_row(odd, columns, gains[MEASURED[site + 1]])
 
@@ -31,24 +30,21 @@ def _merge(
     """Fill `rgb` from `corner` of the tile on. Measured samples are copied unless estimated."""
     top, left = corner
     values, columns = estimate.shape[1] // SITES, mosaic.shape[1] // 2
-    woven = np.empty(2 * columns, np.float32)
+    measured = np.empty((2, columns), np.float32)
     for y in range(top, top + rgb.shape[1]):
+        unweave(mosaic[y], measured[0], measured[1])
         for color in range(3):
-            for site in range(2 * (y % 2), 2 * (y % 2) + 2):
+            even, odd = measured[0], measured[1]
+            for side in range(2):
+                site = 2 * (y % 2) + side
                 plane = 3 * site + color if values == 3 else _RGB_PLANES[site, color] - SITES
-                target = woven[site % 2 :]
-                if plane < 0:
-                    source = mosaic[y, site % 2 :]
-                    for x in range(columns):
-                        target[2 * x] = source[2 * x]
-                else:
-                    source = estimate[y // 2, plane]
-                    expand_row(source, columns, gains[color])
-                    for x in range(columns):
-                        target[2 * x] = source[x]
-            source, target = woven[left:], rgb[color, y - top]
-            for x in range(len(target)):
-                target[x] = source[x]
+                if plane >= 0:
+                    row = estimate[y // 2, plane]
+                    expand_row(row, columns, gains[color])
+                    even, odd = (even, row) if side else (row, odd)
+            if left % 2:
+                even, odd = odd, even[1:]
+            weave(even[left // 2 :], odd[left // 2 :], rgb[color, y - top])
 
 
 class Demosaic(Stage):

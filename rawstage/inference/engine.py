@@ -9,7 +9,7 @@ from rawstage.inference.beliefs import link_row, settle_row, sweep_field, weigh_
 from rawstage.inference.model import Array, Model
 from rawstage.inference.operations import describe_row, filter_row, mix_row
 from rawstage.inference.schedule import Buffer, Kind, Schedule
-from rawstage.inference.vectors import LANES
+from rawstage.inference.vectors import LANES, unchecked
 from rawstage.jit import kernel
 
 COLUMNS, ROWS = 256, 136  # of a tile, halo included; the same on every CPU, so results are too
@@ -21,11 +21,16 @@ _scratch = threading.local()
 
 @kernel
 def _run(
-    memory: Array, steps: Array, operands: Array, numbers: Array, size: tuple[int, int, int]
+    memory: Array,
+    addresses: Array,
+    steps: Array,
+    operands: Array,
+    numbers: Array,
+    size: tuple[int, int, int],
 ) -> None:
     rows, columns, spare = size
     width = (columns + LANES - 1) // LANES * LANES
-    at = np.empty(operands.shape[1], np.int64)
+    at = unchecked(addresses, 0)
     first = 0
     while first < len(steps):
         last = first + 1
@@ -44,7 +49,7 @@ def _run(
                 ring, stride = operands[2, start:stop], operands[3, start:stop]
                 for each in range(len(base)):
                     at[each] = base[each] + ((y + dy[each]) & ring[each]) * stride[each]
-                weights = numbers[offset:]
+                weights = unchecked(numbers, offset)
                 if kind == Kind.FILTER:
                     filter_row(memory, at, width, weights, a, b, c)
                 elif kind == Kind.DESCRIBE:
@@ -55,6 +60,11 @@ def _run(
                     link_row(memory, at, width, weights, a, b)
                 elif kind == Kind.SETTLE:
                     settle_row(memory, at, width, a)
+                # A constant count lets the compiler unroll the usual cases.
+                elif kind == Kind.MIX and a == 2:
+                    mix_row(memory, at, width, np.int64(2), b, c)
+                elif kind == Kind.MIX and a == 4:
+                    mix_row(memory, at, width, np.int64(4), b, c)
                 elif kind == Kind.MIX:
                     mix_row(memory, at, width, a, b, c)
         first = last
@@ -112,7 +122,8 @@ class Engine:
         if not (2 * self.margin < rows <= ROWS and 2 * self.margin < columns <= COLUMNS):
             raise ValueError(f"a tile of {rows}×{columns} cells does not fit the engine")
         self._view(self._one, 1)[0, :2] = ((1,), (0,))
-        _run(self._memory(), *self._program, (rows, columns, self._spare))
+        addresses = np.empty(self._program[1].shape[1], np.int64)
+        _run(self._memory(), addresses, *self._program, (rows, columns, self._spare))
         return self._view(self._estimate)
 
 

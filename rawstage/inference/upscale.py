@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rawstage.inference.curve import compress_row, expand_row
 from rawstage.inference.engine import engine_for
 from rawstage.inference.model import Model
+from rawstage.inference.rows import compress_row, expand_row, weave
 from rawstage.jit import kernel
 from rawstage.regions import Image, Patch, Region, Stage
 
@@ -101,9 +101,7 @@ def _weave(estimate: Image, halo: int, rgb: Image) -> None:
     for color in range(3):
         for y in range(rgb.shape[1]):
             cells, target = estimate[halo + y // 2, 6 * (y % 2) + color :], rgb[color, y]
-            even, odd = cells[0, halo:], cells[3, halo:]
-            for x in range(len(target) // 2):
-                target[2 * x], target[2 * x + 1] = even[x], odd[x]
+            weave(cells[0, halo:], cells[3, halo:], target)
 
 
 class Upscale(Stage):

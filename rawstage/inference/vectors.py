@@ -124,8 +124,19 @@ overload(abs, jit_options={"forceinline": True})(
 
 
 def _pointer(context: Any, builder: Any, kind: Any, array: Any, index: Any, target: Any) -> Any:
-    data = context.make_array(kind)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [index]), target.as_pointer())
+    if isinstance(kind, types.Array):
+        array = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(array, [index]), target.as_pointer())
+
+
+@intrinsic
+def unchecked(_: Any, array: Any, start: Any) -> Any:
+    """The array from `start` on, as a bare pointer: indexing it spends nothing on negative indexes."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _pointer(context, builder, array, *values, context.get_data_type(array.dtype))
+
+    return types.CPointer(array.dtype)(array, types.intp), generate
 
 
 @intrinsic

@@ -16,7 +16,8 @@ from rawstage.multiframe.registration import Motion, fit, pyramid, register, ton
 from rawstage.profile.records import Noise
 from rawstage.regions import Image, Patch, Region, Size, Stage
 
-MIN_LIKENESS, MIN_TRUST, MIN_SHARPNESS = 0.6, 0.15, 0.8
+MIN_LIKENESS, MIN_TRUST, MIN_SHARPNESS = 0.6, 0.15, 0.88
+OVERVIEW_GAIN = 2.0  # room for the error of that check
 LARGE = 2_000_000  # pictures with more pixels are registered at half size, as mosaics always are
 
 
@@ -68,6 +69,12 @@ def picture_noise(picture: Image) -> Noise:
 class Burst:
     exposures: list[Exposure]
     notes: list[str] = field(default_factory=list)
+    noise_shares: list[float] = field(default_factory=list)  # variance seen, over that expected
+
+    def checked(self, estimate: Noise) -> Noise:
+        """Texture inflates an estimate from one picture. The frames' differences have none."""
+        share = min(OVERVIEW_GAIN * float(np.median(self.noise_shares or [1])), 1)
+        return Noise(*(tuple(np.multiply(each, share)) for each in (estimate.a, estimate.b)))
 
     def shifts(self) -> Image:
         """[frames, 2]: where each frame's center lies in the first, less where it lies in itself."""
@@ -113,6 +120,7 @@ def align_burst(
             return "it is blurred"
         if found.trust.mean() < 255 * MIN_TRUST:
             return "too little of it fits the first frame"
+        burst.noise_shares.append((found.noise / (deviation + 1e-9)) ** 2)
         return Exposure(shot.values, shot.pattern, motion.resized(size), found.gain, found.trust)
 
     seen, at_once = (

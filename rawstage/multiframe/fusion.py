@@ -19,11 +19,16 @@ if TYPE_CHECKING:
     from rawstage.multiframe.recognition import Recognizer
 
 BLOCK, SETTLING = 160, 5  # in the frames' pixels: a block's side, and its halo past the optics
-ROUNDS, STEPS = 2, 7
+ROUNDS, STEPS = 2, 9
 # How far the true derivatives usually are from the single frame's: a share of the local contrast
 # and of the noise, for brightness and for color.
-CONTRAST_SHARES, NOISE_SHARES = (0.35, 0.1), (0.2, 0.08)
-MODEL_ERROR = 0.1  # of the local contrast: what motion and optics get wrong in a sample
+CONTRAST_SHARES, NOISE_SHARES = (1.7, 0.5), (0.7, 0.35)
+ALIASED = 0.35  # the share of the single frame's derivatives that new samples may overrule
+HALF_SURE = 2.0  # new samples for each pixel at which they overrule half of that
+# What a sample gets wrong, as shares of the local contrast: through the optics; in any frame but
+# the first through motion too; and through fine pixels being squares, at a scale of 1.
+OPTICS_ERROR, MOTION_ERROR, PIXEL_ERROR = 0.003, 0.008, 0.2
+SMALL = 40_000  # fine pixels; a picture this small can afford to converge further
 LEAST_NOISE = 3e-4
 
 
@@ -93,13 +98,15 @@ class Fuse(Stage):
 
     def _constraints(
         self, start: Image, outer: Region, contrast: Image
-    ) -> tuple[Sampling, Image, Image]:
+    ) -> tuple[Sampling, Image, Image, Image]:
+        """The operator, the samples, their precisions, and each one's share of new information."""
         ratios = np.divide(self.extent, self.exposures[0].motion.size).tolist()
         coarse = Region(*(int(edge / ratio) for edge, ratio in zip(outer, ratios * 2, strict=True)))
         parts = [each.samples(coarse) for each in self.exposures]
         rows, columns, channels, values, trust = (
             np.concatenate(each) for each in zip(*parts, strict=True)
         )
+        places = (rows, columns)
         rows, columns = (
             (v + 0.5) * ratio - 0.5 - edge
             for v, ratio, edge in zip((rows, columns), ratios, outer, strict=False)
@@ -112,8 +119,13 @@ class Fuse(Stage):
         variance = (
             self.a[channels] * lifts * sampling.project(start).clip(0) + self.b[channels] * lifts**2
         )
-        variance += (MODEL_ERROR * contrast[rows[kept].astype(int), columns[kept].astype(int)]) ** 2
-        return sampling, values[kept] * gains, trust[kept] / (variance + LEAST_NOISE**2)
+        moved = MOTION_ERROR + PIXEL_ERROR / self.optics.scale**2
+        doubts = np.where(np.flatnonzero(kept) < counts[0], *np.float32([OPTICS_ERROR, moved]))
+        variance += (doubts * contrast[rows[kept].astype(int), columns[kept].astype(int)]) ** 2
+        # A frame shows new detail only as far as its pixels fall between the first one's.
+        between = sum(np.sin(np.pi * each[kept]) ** 2 for each in places).clip(0, 0.5) * 2
+        precisions = trust[kept] / (variance + LEAST_NOISE**2)
+        return sampling, values[kept] * gains, precisions, trust[kept] * between
 
     def apply(self, patch: Patch, region: Region) -> Patch:
         gains, scale = self.gains[:, None, None], self.optics.scale
@@ -125,13 +137,16 @@ class Fuse(Stage):
         noise = np.sqrt(
             (self.a * self.gains).mean() * level + (self.b * self.gains**2).mean() + LEAST_NOISE**2
         )
-        constraints = self._constraints(start, patch.region, slope * scale)
+        sampling, values, precisions, novelty = self._constraints(
+            start, patch.region, slope * scale
+        )
+        news = ndimage.uniform_filter(sampling.spread(novelty).sum(0), 2 * window + 1) * scale**2
+        constraints, news = (sampling, values, precisions), news / (news + HALF_SURE)
         shares = np.float32([CONTRAST_SHARES, NOISE_SHARES])[..., None, None]
         spreads = shares[0] * slope + shares[1] * noise * (2 / scale)
-        result = start
-        steps = round(STEPS * max(scale / 2, 1))
-        if len(self.exposures) > 1:
-            result = solve(start, *constraints, DerivativePrior(expected, spreads), ROUNDS, steps)
+        steps = round(STEPS * max(scale / 2, 1) * (3 if np.prod(self.extent) < SMALL else 1))
+        prior = DerivativePrior((1 - ALIASED * news) * expected, spreads)
+        result = solve(start, *constraints, prior, ROUNDS, steps)
         if self.recognizer:
             prior = self.recognizer.prior(result, patch.region, self.extent, spreads)
             result = solve(result, *constraints, prior, ROUNDS, 2 * steps)

@@ -25,6 +25,8 @@ NOTE = "detail is inferred from the examples of a recognition prior, not measure
 LEVEL_WEIGHTS = (1.0, 0.5, 0.25)
 FEATURE_WEIGHTS = np.float32([1, 0.5, 0.5, 0.5, 0.5, 0.5])
 NEIGHBORS, MAX_INDEXED = {True: 24, False: 4}, 1_500_000  # by whether the class is aligned
+LEAST_SPREAD = 0.02
+FINER_FROM = 3  # frames
 VOTES = np.array([0.5, 1, 0.5], np.float32)  # a match also speaks for the pixels next to its own
 
 
@@ -123,12 +125,13 @@ class Recognizer:
             None if self.aligned else spatial.cKDTree(self.features, 32, balanced_tree=False)
         )
 
-    def check_fits(self, size: Size) -> None:
-        wanted = self.features.shape[1:3]
+    def check_fits(self, size: Size, scale: float) -> None:
+        """`size` is the frames'."""
+        wanted = [int(side // scale) for side in self.size]
         if self.aligned and np.abs(np.subtract(size, wanted)).max() > 1:
             raise InputError(
                 f"the prior's examples are aligned and {self.size[1]}×{self.size[0]}, so at "
-                f"{self.scale}× it takes pictures of {wanted[1]}×{wanted[0]}, not {size[1]}×{size[0]}"
+                f"{scale:g}× it takes pictures of {wanted[1]}×{wanted[0]}, not {size[1]}×{size[0]}"
             )
 
     def _matches(self, small: Image) -> tuple[Image, Image]:
@@ -183,7 +186,7 @@ class Recognizer:
         expected, spreads = derivatives(estimate), spreads.copy()
         lift = 2.2 * gray[inner].clip(0.003) ** 0.55 if self.linear else 1
         expected[inner] += (slopes * lift)[:, None] - expected[inner].mean(1, keepdims=True)
-        spreads[0][inner] = (spread + 0.004) * lift
+        spreads[0][inner] = (spread + LEAST_SPREAD) * lift
         return DerivativePrior(expected, spreads, alpha=2.0)
 
 
@@ -192,9 +195,12 @@ def _recognizer(path: Path, digest: str, optics: Optics, linear: bool) -> Recogn
     return Recognizer(archive.load(path, FORMAT, VERSION, Examples), optics, linear)
 
 
-def load_recognizer(path: Path, optics: Optics, linear: bool = False) -> Recognizer:
+def load_recognizer(path: Path, optics: Optics, frames: int, linear: bool) -> Recognizer:
+    """Enough frames resolve the next level of the pyramid, and then matching starts there."""
     if optics.scale not in (2, 4, 8):
         raise InputError("with a prior, the scale must be 2, 4 or 8")
+    if frames >= FINER_FROM and optics.scale > 2:
+        optics = Optics(optics.scale / 2, 2 * optics.blur + 0.25)
     return _recognizer(path, archive.digest(path), optics, linear)
 
 

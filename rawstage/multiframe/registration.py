@@ -10,7 +10,8 @@ from rawstage.regions import Image, Size
 
 COARSEST, POINTS = 160, 60_000  # a pyramid's top side, and the samples for one global step
 TILE, MIN_TILES = 16, 4  # local motion has one vector for each tile of this side
-FIT_SIGMAS, ALIASING = 3.0, 0.25
+FIT_SIGMAS, ALIASING = 4.0, 0.45
+SMOOTHING = 0.35  # what the blur before comparing leaves of white noise
 
 
 @dataclass(frozen=True)
@@ -195,6 +196,7 @@ class Fit:
     gain: float  # brings the frame to the first one's exposure
     trust: Image  # 0 to 255, on the frame's own grid
     likeness: float  # correlation with the first frame
+    noise: float  # the deviation in tones that the two frames' difference suggests
     sharpness: float  # fine detail, over the first frame's
 
 
@@ -210,7 +212,7 @@ def fit(first: Image, frame: Image, motion: Motion, noise: float) -> Fit:
         _inside(moved, motion.size, -0.5),
     )
     if inside.mean() < 0.2:
-        return Fit(1.0, np.zeros(motion.size, np.uint8), 0.0, 1.0)
+        return Fit(1.0, np.zeros(motion.size, np.uint8), 0.0, noise, 1.0)
     warped, frame = (ndimage.gaussian_filter(each, (0, 0.8, 0.8)) for each in (warped, frame))
     step = max(int((inside.size / 4 / POINTS) ** 0.5), 1)
     ours, theirs = (
@@ -222,14 +224,17 @@ def fit(first: Image, frame: Image, motion: Motion, noise: float) -> Fit:
     warped, frame = tones(warped), tones(frame * gain)
     grays = [each.mean(0) for each in (warped, frame)]
     contrast = ndimage.maximum_filter(grays[0], 3) - ndimage.minimum_filter(grays[0], 3)
-    allowed = FIT_SIGMAS * 0.35 * noise * (1 + gain) ** 0.5 + 0.004 + ALIASING * contrast
+    allowed = FIT_SIGMAS * SMOOTHING * noise * (1 + gain) ** 0.5 + 0.004 + ALIASING * contrast
     excess = ndimage.maximum_filter(np.abs(warped - frame).max(0) / allowed, 5)
     trust = (inside * (2 - excess.clip(1, 2)) ** 2 * 255).astype(np.uint8)
     ours, theirs = (each[inside][:: step**2] for each in grays)
     ours, theirs, floor = ours - ours.mean(), theirs - theirs.mean(), len(ours) * (noise**2 + 1e-5)
     likeness = (ours @ theirs + floor) / np.sqrt((ours @ ours + floor) * (theirs @ theirs + floor))
+    # Low quantiles, since edges and moving things differ for other reasons.
+    squares = ndimage.uniform_filter((warped[len(warped) // 2] - frame[len(frame) // 2]) ** 2, 5)
+    seen = np.sqrt(np.quantile(squares[inside][:: step**2], 0.25) * 1.6 / (1 + gain)) / SMOOTHING
     busy = inside & (contrast >= np.quantile(contrast[::step, ::step], 0.8))
     ours, theirs = (ndimage.laplace(each)[busy] for each in grays)
     floor = len(ours) * 0.3 * noise**2 + 1e-9
     sharpness = np.sqrt((theirs @ theirs + floor) / (ours @ ours + floor))
-    return Fit(gain, trust, float(likeness), float(sharpness))
+    return Fit(gain, trust, float(likeness), float(seen), float(sharpness))

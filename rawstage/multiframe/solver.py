@@ -13,7 +13,7 @@ from rawstage.multiframe.formation import Sampling
 from rawstage.regions import Image
 
 ALPHA = 0.7
-OUTLIER_SIGMAS = 4.0
+OUTLIER_SIGMAS = 8.0
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,8 @@ def solve(
         _pull(departures, weights, residual)
         # Preconditioned by the diagonal, in brightness and color apart.
         data = sampling.spread(trust, 2).mean(0)
-        light, color = 1 / (data + 2 * weights.sum(1))
+        behind = np.roll(weights[:, 0], 1, 1) + np.roll(weights[:, 1], 1, 2)
+        light, color = 1 / (data + weights.sum(1) + behind)
         direction, before = np.zeros_like(image), 1.0
         for _ in range(steps):
             guided = residual * color + residual.mean(0) * (light - color)

@@ -1,6 +1,7 @@
 """What a profile holds. Field names are part of the file format: see docs/profile-format.md."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,11 @@ MODEL_PLANES = {
 def _check_pixels(pixels: Image, size: Size) -> None:
     require(pixels.dtype.kind == "i" and pixels.shape[1:] == (2,), "a pixel list is wrong")
     require(((pixels >= 0) & (pixels < size)).all(), "a listed pixel is outside the frame")
+
+
+def warmth(gains: Any) -> float:
+    """Of the light that these gains balance; nearly linear in its inverse temperature."""
+    return float(np.log(gains[2] / gains[0]))
 
 
 @dataclass(frozen=True)
@@ -87,14 +93,17 @@ class Chart:
 
     gains: tuple[float, float, float]
     to_srgb: Image  # balanced camera RGB to linear sRGB
-    kelvin: float
 
     def __post_init__(self) -> None:
         require(
-            self.to_srgb.shape == (3, 3) and min(*self.gains, self.kelvin) > 0,
+            self.to_srgb.shape == (3, 3) and min(self.gains) > 0,
             "a chart's color is wrong",
         )
         require(abs(np.linalg.det(self.to_srgb)) > 1e-6, "a chart's matrix is singular")
+
+    @property
+    def warmth(self) -> float:
+        return warmth(self.gains)
 
 
 @dataclass(frozen=True)

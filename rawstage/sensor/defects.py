@@ -4,6 +4,7 @@ import numpy as np
 
 from rawstage.jit import kernel
 from rawstage.regions import Image, Patch, Region, Stage
+from rawstage.sensor.levels import CLIP_REACH
 
 HOT_RATIO, HOT_MARGIN = 2.0, 0.008
 DEAD_RATIO, DEAD_FLOOR = 0.25, 0.03
@@ -51,8 +52,17 @@ def _fill(mosaic: Image, bad: Image, places: Image, result: Image) -> None:
                 )
 
 
+@kernel
+def _forget(fullness: Image, mosaic: Image, places: Image) -> None:
+    """A stuck pixel was noted as clipped. Undo that, unless real ones nearby are as bright."""
+    near, far = CLIP_REACH, 2 * CLIP_REACH
+    for y, x in places:
+        if mosaic[max(y - far, 0) : y + far + 1, max(x - far, 0) : x + far + 1].max() < 0.5:
+            fullness[:, max(y - near, 0) : y + near + 1, max(x - near, 0) : x + near + 1] = 0
+
+
 class Repair(Stage):
-    halo = REACH
+    halo = REACH + 3 * CLIP_REACH
 
     def __init__(self, pixels: Image, search: bool = False) -> None:
         self.pixels, self.search = pixels[np.argsort(pixels[:, 0])], search
@@ -67,7 +77,11 @@ class Repair(Stage):
         bad[tuple(listed[(listed[:, 1] >= 0) & (listed[:, 1] < outer.size[1])].T)] = True
         if self.search:
             _find(mosaic, bad)
-        result = patch.values[region.inside(outer)].copy()
-        places = np.divmod(np.flatnonzero(bad[region.inside(outer)]), region.size[1])
-        _fill(mosaic, bad, np.column_stack(places) + REACH, result[0])
-        return patch.cropped(region, result)
+        inner = outer.grown(-REACH)
+        result = patch.values[inner.inside(outer)].copy()
+        places = np.column_stack(np.divmod(np.flatnonzero(bad[inner.inside(outer)]), inner.size[1]))
+        _fill(mosaic, bad, places + REACH, result[0])
+        mended = patch.cropped(inner, result)
+        if mended.fullness is not None:
+            _forget(mended.fullness, result[0], places)
+        return mended.mapped(region, lambda each: each[region.inside(inner)])

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from rawstage.capture import Capture
+from rawstage.color.camera import blend
 from rawstage.driver import Rendering
 from rawstage.inference.bayer import site_colors
 from rawstage.profile.records import Noise
@@ -14,6 +15,7 @@ from rawstage.sensor.levels import Normalize
 
 SIDE, STRIPS, BINS = 8, 48, 12  # blocks of SIDE × SIDE samples of one color
 SMOOTHEST = 0.25
+FROM_PICTURE = "the picture"
 
 
 def fit_line(signal: Image, variance: Image) -> tuple[float, float]:
@@ -45,6 +47,16 @@ def _blocks(capture: Capture) -> Image:
     return blocks.reshape(-1, SIDE, 2, SIDE, 2).transpose(2, 4, 0, 1, 3).reshape(4, -1, SIDE, SIDE)
 
 
+def _smoothest(means: Image, coarse: Image, fine: Image) -> tuple[float, float]:
+    """Signal and variance. Where even the smoothest blocks have texture, its share is taken off."""
+    order, count = np.argsort(coarse), max(int(len(coarse) * SMOOTHEST), 1)
+    smooth, busy = order[:count], order[len(order) // 2 :]
+    variance, texture = float(fine[smooth].mean()), float(coarse[smooth].mean())
+    leak = min(float(np.median(fine[busy] / (coarse[busy] + 1e-30))), 0.7)
+    left = variance - leak / (1 - leak) * max(texture - 1.5 * variance, 0)
+    return float(means[smooth].mean()), max(left, 0.15 * variance)
+
+
 def photo_points(capture: Capture) -> list[tuple[Image, Image]]:
     """Signal and noise variance for each color, from the smoothest parts of one picture.
 
@@ -68,11 +80,9 @@ def photo_points(capture: Capture) -> list[tuple[Image, Image]]:
             each[kept if kept.sum() > 8 else sites].ravel() for each in (means, coarse, fine)
         )
         groups = np.array_split(np.argsort(mean), np.clip(len(mean) // 40, 1, BINS))
-        smooth = [g[np.argsort(texture[g])[: max(int(len(g) * SMOOTHEST), 1)]] for g in groups]
-        points.append(
-            tuple(np.array([each[g].mean(dtype=float) for g in smooth]) for each in (mean, noise))
-        )
-    return points  # type: ignore[return-value]
+        signal, variance = np.array([_smoothest(mean[g], texture[g], noise[g]) for g in groups]).T
+        points.append((signal, variance))
+    return points
 
 
 def fit_noise(points: Sequence[tuple[Image, Image]], iso: float | None) -> Noise:
@@ -91,12 +101,12 @@ def noise_of(capture: Capture, measured: Sequence[Noise]) -> tuple[Noise, str]:
     if iso and known:
         # Gain multiplies shot noise's variance once, and read noise's twice.
         speeds = np.array([each.iso for each in known], float)
-        weights = np.array(
-            [np.interp(np.log(iso), np.log(speeds), row) for row in np.eye(len(known))]
-        )
-        a = (weights * iso / speeds) @ [each.a for each in known]
-        b = (weights * (iso / speeds) ** 2) @ [each.b for each in known]
+        scaled = [
+            (np.multiply(n.a, r), np.multiply(n.b, r * r))
+            for n, r in zip(known, iso / speeds, strict=True)
+        ]
+        a, b = blend(np.log(iso), np.log(speeds), scaled)
         return Noise(tuple(a), tuple(b), iso), "the profile, scaled by ISO"
     if min(capture.size) < 2 * SIDE:
         return Noise((0, 0, 0), (0, 0, 0)), "nowhere: the picture is too small to measure"
-    return fit_noise(photo_points(capture), iso), "the picture"
+    return fit_noise(photo_points(capture), iso), FROM_PICTURE

@@ -40,7 +40,7 @@ def photograph(pool: Pool, rng: np.random.Generator, count: int, size: int):
     blown = column(sometimes(0.05))
     limits = column(rng.uniform((1.2, 1, 1.2), (2.4, 1, 2.2), (count, 3)))
     truth = truth + blown * ((truth * 3).minimum(limits) - truth)
-    stops = rng.uniform(-0.5, 0.8, (count, 1)) - sometimes(0.15) * rng.uniform(0, 3, (count, 1))
+    stops = rng.uniform(-0.2, 1.1, (count, 1)) - sometimes(0.15) * rng.uniform(0, 3, (count, 1))
     stops = stops + rng.normal(0, 0.1, (count, 3)) * (1 + 2 * sometimes(0.2))
     return truth, matrices, column(2**stops)
 
@@ -49,7 +49,7 @@ def sample(truth: torch.Tensor, rng: np.random.Generator, noisy: float) -> torch
     """The four planes of a mosaic, some with noise or with unequal greens."""
     count = len(truth)
     planes = pixel_unshuffle(truth, 2)[:, [4 * color + site for site, color in enumerate(MEASURED)]]
-    mismatch = rng.normal(0, 0.01, (count, 1)) * (rng.random((count, 1)) < 0.25)
+    mismatch = rng.normal(0, 0.01, (count, 1)) * (rng.random((count, 1)) < 0.4)
     planes = planes * column(1 + mismatch * (0, 1, -1, 0))
     gains = rng.uniform((1.2, 1, 1, 1.1), (2.4, 1, 1, 2.2), (count, 4))
     shot = 10 ** rng.uniform(-4.2, -2.5, (count, 1)) * (rng.random((count, 1)) < noisy) * gains
@@ -72,5 +72,5 @@ def seen_error(result: torch.Tensor, truth: torch.Tensor, matrices: torch.Tensor
 
 def errors(model: Model, pool: Pool, rng: np.random.Generator, count: int, size: int):
     truth, matrices, gains = photograph(pool, rng, count, size)
-    planes = compress(sample(truth, rng, noisy=0.2) * gains[:, MEASURED])
+    planes = compress(sample(truth, rng, noisy=0.12) * gains[:, MEASURED])
     return seen_error(expand(demosaic(model, planes)) / gains, truth, matrices)

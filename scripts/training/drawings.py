@@ -16,7 +16,7 @@ def _colors(rng: np.random.Generator, count: int) -> np.ndarray:
     style = rng.random()
     if style < 0.25:
         return shades.repeat(3, 1)
-    if style < 0.75:
+    if style < 0.65:
         tint = 1 - rng.uniform(0, 0.7) * rng.random(3)
         return (shades * tint + rng.normal(0, 0.03, (count, 3))).clip(0, 1)
     vivid = rng.beta(0.5, 0.5, (count, 3))
@@ -87,7 +87,7 @@ def _lights(rng: np.random.Generator, colors: np.ndarray) -> np.ndarray:
 
 def drawing(rng: np.random.Generator) -> np.ndarray:
     """One picture in linear light."""
-    paint = rng.choice([_gratings, _marks, _lights], p=[0.55, 0.37, 0.08])
+    paint = rng.choice([_gratings, _marks, _lights], p=[0.48, 0.42, 0.1])
     encoded = paint(rng, _colors(rng, 8).astype(np.float32)).astype(np.float32)
     power = 2.2 if rng.random() < 0.6 else 1.0  # a lens mixes light; an editor mixes codes
     kernel = Image.Resampling(rng.choice([Image.BOX, Image.BICUBIC, Image.LANCZOS]))

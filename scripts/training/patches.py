@@ -13,7 +13,7 @@ from rawstage.files.reading import read
 from training.drawings import drawing
 
 DRAWINGS = 2000
-SHARES = {"picture": 0.76, "camera": 0.14, "drawing": 0.10}
+SHARES = {"picture": 0.78, "camera": 0.14, "drawing": 0.08}
 GRID = 16  # patches are chosen by how much detail each square of this side holds
 
 
@@ -132,16 +132,24 @@ def _aberrate(patch: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
     return torch.stack(planes).clamp(0)
 
 
+def _enrich_color(patch: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
+    """Vivid, crisp color with grain of its own: fine detail that the channels do not share."""
+    encoded = patch ** (1 / 2.2)
+    chroma = encoded - encoded.mean(0)
+    crispness = (chroma - blur(chroma, 0.25)) * rng.uniform(-0.5, 1.2)
+    grain = torch.from_numpy(rng.standard_normal(patch.shape, np.float32))
+    grain = blur(grain, rng.uniform(0, 0.25)) * max(rng.uniform(-0.015, 0.02), 0)
+    return (encoded + chroma * rng.uniform(0, 0.8) + crispness + grain).clamp(0, 1) ** 2.2
+
+
 def _recolor(patch: torch.Tensor, kind: str, rng: np.random.Generator) -> tuple[torch.Tensor, ...]:
     if kind == "camera":
         return patch, _camera_matrix(rng)
     if rng.random() < 0.2:
         patch = patch[rng.permutation(3)]
-    if rng.random() < 0.3:
-        return _soften_color(patch, rng), torch.eye(3)
-    if rng.random() < 0.12:
-        encoded = patch.sqrt()
-        patch = encoded.lerp(encoded.mean(0), -rng.uniform(0.1, 0.7)).clamp(0) ** 2
-    matrix = _camera_matrix(rng) if rng.random() < 0.35 else torch.eye(3)
+    style = rng.random() if kind == "picture" else 1
+    if style < 0.55:
+        return (_soften_color if style < 0.3 else _enrich_color)(patch, rng), torch.eye(3)
+    matrix = _camera_matrix(rng) if rng.random() < 0.55 else torch.eye(3)
     patch = torch.tensordot(matrix.inverse(), patch, 1).clamp(0)
-    return _aberrate(patch, rng) if rng.random() < 0.25 else patch, matrix
+    return _aberrate(patch, rng) if kind == "picture" and rng.random() < 0.3 else patch, matrix

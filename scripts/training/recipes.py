@@ -25,7 +25,7 @@ RECIPES = {
     "fast": Recipe(
         demosaicing,
         (PassShape(3.2, 4, 16, 2.6, 0, NARROW), PassShape(2.3)),
-        steps=25_000,
+        steps=40_000,
         rate=0.006,
         batch=12,
         size=48,
@@ -33,7 +33,7 @@ RECIPES = {
     "standard": Recipe(
         demosaicing,
         (PassShape(3.7, 4, 16, 3, 0, NARROW), PassShape(2, 4, 16, 1.6, 0, NARROW), AGREEMENT),
-        steps=50_000,
+        steps=95_000,
         rate=0.005,
         batch=12,
         size=56,

@@ -67,7 +67,7 @@ class Pictures(Upscaling):
         truth = to_display(_mixed(matrices, truth).clamp(0, 1))
         small = shrink(truth, FORMATIONS["picture"]).clamp(0, 1).numpy()
         small = np.round(small * 255) / 255 if rng.random() < 0.3 else small
-        light, gain = torch.from_numpy(SRGB_CURVE.decode(small)), 2 ** rng.uniform(-0.2, 0.8)
+        light, gain = torch.from_numpy(SRGB_CURVE.decode(small)), 2 ** rng.uniform(0.3, 1.2)
         result = to_display(enlarge(model, light * gain, FORMATIONS["picture"]) / gain)
         error = _mixed(TO_PLANES, torch.sub(*align(result, truth)))
         return error.square().mean((2, 3)) @ torch.tensor([1, 0.15, 0.15])

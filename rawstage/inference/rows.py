@@ -1,4 +1,4 @@
-"""The gamma-like curve that models work under, and its inverse. Both keep the sign."""
+"""Rows on their way into and out of a model: its gamma-like curve, and its planes of sites."""
 
 from rawstage.inference.model import GAMMA, TOE, Array
 from rawstage.inference.vectors import (
@@ -39,3 +39,17 @@ def expand_row(row: Array, width: int, gain: float) -> None:
         value = load(row, x)
         lifted = abs(value) + TOE
         store(row, x, copysign(lifted * lifted * sqrt(lifted) - _LIFT, value) * (1 / gain))
+
+
+@helper
+def unweave(row: Array, even: Array, odd: Array) -> None:
+    for x in range(len(row) // 2):
+        even[x], odd[x] = row[2 * x], row[2 * x + 1]
+
+
+@helper
+def weave(even: Array, odd: Array, row: Array) -> None:
+    for x in range(len(row) // 2):
+        row[2 * x], row[2 * x + 1] = even[x], odd[x]
+    if len(row) % 2:
+        row[-1] = even[len(row) // 2]

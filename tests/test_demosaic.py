@@ -1,0 +1,112 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from benchmarks.peers import libraw
+from helpers import PATTERNS, flat, noisy, photograph, psnr, scene
+from hypothesis import given
+from hypothesis import strategies as st
+from synthetic.dng import GAINS, mosaic_of, write_dng
+
+import rawstage
+
+TIERS = ("fast", "standard", "best")
+sides, patterns = st.integers(2, 70), st.sampled_from(PATTERNS)
+
+
+@given(sides, sides, patterns, st.sampled_from(TIERS), st.tuples(*[st.floats(-0.01, 3)] * 3))
+def test_flat_color_stays_flat_at_any_size(rows, columns, pattern, quality, color):
+    truth = flat(color, rows, columns)
+    result = rawstage.demosaic(mosaic_of(truth, pattern), pattern, quality)
+    assert result.dtype == np.float32
+    np.testing.assert_allclose(result, truth, atol=1e-5 * max(np.abs(color).max(), 1e-3))
+
+
+@given(sides, sides, patterns, st.integers(0, 99))
+def test_measured_samples_are_kept_exactly(rows, columns, pattern, seed):
+    mosaic = np.random.default_rng(seed).normal(300, 400, (rows, columns)).astype(np.float32)
+    result = rawstage.demosaic(mosaic, pattern)
+    assert np.isfinite(result).all()
+    np.testing.assert_array_equal(mosaic_of(result, pattern), mosaic)
+
+
+@pytest.mark.parametrize("pattern", PATTERNS)
+def test_every_pattern_beats_libraw_up_to_the_border(pattern):
+    truth = scene(301, 523)
+    result = rawstage.demosaic(mosaic_of(truth, pattern), pattern)
+    theirs = psnr(libraw(mosaic_of(truth), "AHD")[0], truth)
+    assert psnr(result, truth) > theirs + 2
+    assert psnr(result, truth, rim=1) > theirs + 1.5
+
+
+def test_scale_and_type_of_the_input_do_not_matter():
+    counts = (mosaic_of(scene()) * 4000).astype(np.uint16)
+    np.testing.assert_allclose(
+        rawstage.demosaic(counts / 4096, "RGGB") * 4096,
+        rawstage.demosaic(counts, "RGGB"),
+        rtol=1e-3,
+    )
+
+
+@pytest.mark.parametrize("level, gains", [(1 / 32, GAINS), (1, np.array([1.1, 1, 3.2]))])
+def test_dim_and_tungsten_scenes_lose_little(tmp_path, level, gains):
+    truth, scores = scene(200, 200), []
+    for exposure, balance in ((1, GAINS), (level, gains)):
+        light = mosaic_of(truth * exposure / balance)
+        path = write_dng(tmp_path / "a.dng", light, gains=balance, white=65535)
+        scores.append(psnr(rawstage.develop(path, measure=True) * balance / exposure, truth))
+    assert scores[1] > scores[0] - 0.3
+
+
+def test_the_same_bytes_for_any_threads_and_callers():
+    mosaics = [mosaic_of(scene(520, 1010, seed)) for seed in range(2)]
+    alone = [rawstage.demosaic(each, "RGGB", threads=1) for each in mosaics]
+    with ThreadPoolExecutor(4) as callers:
+        together = callers.map(
+            lambda n: rawstage.demosaic(mosaics[n % 2], "RGGB", threads=n + 2), range(4)
+        )
+        for index, result in enumerate(together):
+            np.testing.assert_array_equal(result, alone[index % 2])
+
+
+@pytest.mark.parametrize(
+    "mosaic, options, message",
+    [
+        (np.zeros((4, 4, 3)), {}, "shape"),
+        (np.zeros((1, 8)), {}, "2×2"),
+        (np.zeros((4, 4), complex), {}, "real numbers"),
+        (np.pad([[np.nan]], 200), {}, "NaN"),
+        (np.full((4, 4), np.inf), {}, "NaN"),
+        (np.zeros((4, 4)), {"pattern": "RGBG"}, "pattern"),
+        (np.zeros((4, 4)), {"quality": "great"}, "quality"),
+        (np.zeros((4, 4)), {"gains": (1, 0, 1)}, "gains"),
+        (np.zeros((4, 4)), {"white": -1}, "white"),
+        (np.broadcast_to(0, (30000, 30000)), {}, "limit"),
+    ],
+)
+def test_bad_arguments_are_named(mosaic, options, message):
+    with pytest.raises(rawstage.InputError, match=message):
+        rawstage.demosaic(mosaic, **{"pattern": "RGGB"} | options)
+
+
+@pytest.mark.parametrize("stops", [0, 3, 6])
+def test_denoising_helps_at_every_iso_without_a_cast(tmp_path, stops):
+    a, b = 6e-5 * 2**stops, 2e-8 * 4**stops
+    truth = scene(256, 256, blur=1)
+    truth[:, :128] = 0.012
+    path = write_dng(tmp_path / "a.dng", noisy(mosaic_of(truth / GAINS), a, b), black=2000)
+    plain, clean = (rawstage.develop(path, measure=True, denoise=n) * GAINS for n in (0, 1))
+    assert psnr(clean, truth) > psnr(plain, truth) + 2
+    shadow = clean[8:-8, 8:120].mean((0, 1))
+    assert np.ptp(shadow) < 0.06 * 0.012
+    assert shadow.mean() == pytest.approx(0.012, rel=0.06)
+
+
+def test_denoising_follows_the_dngs_noise_profile(tmp_path, caplog):
+    spreads = []
+    for a in (1e-7, 1e-3):
+        tags = [(51041, "d", 2, (a, 0))]
+        path = photograph(tmp_path / "a.dng", noisy(flat(0.2), 1e-3, 0), tags=tags)
+        spreads.append(rawstage.develop(path, measure=True, denoise=1)[..., 1].std())
+    assert spreads[1] < spreads[0] / 2
+    assert "NoiseProfile" in caplog.text

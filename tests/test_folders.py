@@ -1,0 +1,311 @@
+import json
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+import tifffile
+from helpers import RAWSTAGE, cli, flat, photograph, scene
+from PIL import Image
+
+import rawstage
+from rawstage.files import decoder
+
+
+def names(folder):
+    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir())
+
+
+def statuses(*arguments, **options):
+    return [each.status for each in rawstage.convert(*arguments, **options)]
+
+
+def series(folder, count, size=(64, 64)):
+    return [photograph(folder / f"{n:02}.dng", flat(0.1 + n / 100, *size)) for n in range(count)]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
+
+
+def test_a_tree_is_mirrored_and_other_files_are_passed_over(tmp_path):
+    for name in ("a.DNG", "day 2/b.dng", "day 2/c.d.Dng"):
+        photograph(tmp_path / "in" / name, scene())
+    for name in ("._a.DNG", "a.jpg", "a.xmp", "notes.txt"):
+        (tmp_path / "in" / name).write_text("other")
+    (tmp_path / "in/day 2/loop").symlink_to(tmp_path / "in")
+    assert statuses(sorted((tmp_path / "in").glob("*.*")), tmp_path / "flat") == ["converted"]
+    done = cli("convert", tmp_path / "in", "-o", tmp_path / "in/out", "--recursive")
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (
+        0,
+        "3 converted, 0 skipped, 0 failed",
+    )
+    assert names(tmp_path / "in/out") == ["a.tif", "day 2/b.tif", "day 2/c.d.tif"]
+    np.testing.assert_array_equal(
+        tifffile.imread(tmp_path / "in/out/a.tif"), rawstage.develop(tmp_path / "in/a.DNG")
+    )
+
+
+def test_bad_files_get_a_line_each_and_the_rest_go_on(tmp_path):
+    [good] = series(tmp_path, 1)
+    (tmp_path / "empty.nef").touch()
+    (tmp_path / "text.cr2").write_text("hello" * 999)
+    (tmp_path / "cut.dng").write_bytes(good.read_bytes()[:5000])
+    (tmp_path / "loop.dng").symlink_to("loop.dng")
+    os.mkfifo(tmp_path / "pipe.dng")
+    done = cli("convert", tmp_path, tmp_path / "gone.dng", "-o", tmp_path / "out", "--json")
+    report = json.loads(done.stdout)
+    assert (done.returncode, report["summary"]["converted"], names(tmp_path / "out")) == (
+        1,
+        1,
+        ["00.tif"],
+    )
+    causes = {
+        "empty.nef": "empty",
+        "text.cr2": "not a RAW",
+        "cut.dng": "cut short",
+        "loop.dng": "symbolic links",
+        "pipe.dng": "regular",
+        "gone.dng": "no such",
+    }
+    for name, cause in causes.items():
+        [line] = [each for each in done.stderr.splitlines() if name in each]
+        assert cause in line
+
+
+def test_odd_names(tmp_path):
+    stems = ["-x", "a\nb", "caf\udce9", "日本 $(x) *", "n" * 251]
+    for index, stem in enumerate(stems):
+        photograph(tmp_path / f"{stem}.dng", flat(0.1 + index / 10))
+    done = cli("convert", tmp_path, "-o", tmp_path / "out")
+    assert (done.returncode, len(done.stdout.splitlines()), len(names(tmp_path / "out"))) == (
+        0,
+        6,
+        5,
+    )
+
+
+def test_a_rerun_resumes_and_other_options_need_overwrite(tmp_path):
+    series(tmp_path, 2)
+    out = tmp_path / "out"
+    rawstage.convert(tmp_path, out)
+    (out / "01.tif").unlink()
+    assert statuses(tmp_path, out, threads=1, depth=16, exposure="0") == ["skipped", "converted"]
+    before = (out / "00.tif").read_bytes()
+    assert "--overwrite" in cli("convert", tmp_path, "-o", out, "--exposure", "-1").stderr
+    assert (out / "00.tif").read_bytes() == before
+    assert statuses(tmp_path, out, exposure=-1, overwrite=True) == ["converted"] * 2
+    assert (out / "00.tif").read_bytes() != before
+    assert names(out) == ["00.tif", "01.tif"]
+
+
+def test_sources_with_one_stem_get_stable_names(tmp_path):
+    sources = [
+        photograph(tmp_path / name, flat(0.1 * n))
+        for n, name in enumerate(["1/a.dng", "1/a.nef", "2/a.dng"], 1)
+    ]
+    out = tmp_path / "out"
+    first = rawstage.convert(tmp_path / "1", out) + rawstage.convert(tmp_path / "2", out)
+    assert first[0].output.name == "a.tif"
+    assert len(names(out)) == 3
+    again = rawstage.convert(sources[::-1], out, overwrite=True)
+    assert [each.output for each in again[::-1]] == [each.output for each in first]
+
+
+def test_inputs_and_other_peoples_files_are_never_replaced(tmp_path):
+    [source] = series(tmp_path, 1)
+    (tmp_path / "00.tif").write_text("mine")
+    before = source.read_bytes()
+    for kind in ("tiff", "dng", "dng"):
+        assert statuses(tmp_path, tmp_path, format=kind, overwrite=True) == ["converted"]
+    assert (source.read_bytes(), (tmp_path / "00.tif").read_text()) == (before, "mine")
+    assert len(names(tmp_path)) == 4
+
+
+def test_an_output_that_was_edited_is_no_longer_ours(tmp_path):
+    [result] = rawstage.convert(series(tmp_path, 1), tmp_path / "out", depth=8)
+    with Image.open(result.output) as picture:
+        picture.load()
+        picture.save(result.output, software="An editor")
+    edited = result.output.read_bytes()
+    assert (
+        rawstage.convert(result.source, tmp_path / "out", overwrite=True)[0].output != result.output
+    )
+    assert result.output.read_bytes() == edited
+
+
+@pytest.mark.parametrize("how, message", [(signal.SIGSEGV, "crashed"), (signal.SIGSTOP, "hung")])
+def test_a_decoder_that_crashes_or_hangs_fails_one_file(tmp_path, monkeypatch, how, message):
+    series(tmp_path, 3)
+    send = decoder._send
+
+    def sabotage(stream, request):
+        if request[0].endswith("01.dng"):
+            [worker] = [each for each in started if each.stdin is stream]
+            worker.send_signal(how)
+        send(stream, request)
+
+    started, start = [], subprocess.Popen
+    monkeypatch.setattr(
+        subprocess, "Popen", lambda *a, **k: started.append(start(*a, **k)) or started[-1]
+    )
+    monkeypatch.setattr(decoder, "_send", sabotage)
+    monkeypatch.setattr(decoder, "time_limit", lambda path: 0.5 if path.endswith("01.dng") else 60)
+    results = rawstage.convert(tmp_path, tmp_path / "out")
+    assert [each.status for each in results] == ["converted", "failed", "converted"]
+    assert message in results[1].error
+    assert all(each.poll() is not None for each in started)
+
+
+def test_a_script_needs_no_main_guard(tmp_path):
+    series(tmp_path, 2)
+    (tmp_path / "script.py").write_text("import rawstage\nprint(len(rawstage.convert('.', 'out')))")
+    assert (
+        subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, timeout=300) == b"2\n"
+    )
+    assert names(tmp_path / "out") == ["00.tif", "01.tif"]
+
+
+def test_a_full_disk_leaves_nothing_partial(tmp_path):
+    series(tmp_path, 1, (600, 600))
+    done = cli(
+        "convert",
+        tmp_path,
+        "-o",
+        tmp_path / "out",
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, 10**6)),
+    )
+    assert (done.returncode, names(tmp_path / "out")) == (1, [])
+    assert "cannot write" in done.stderr
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_stopping_leaves_only_whole_outputs_and_the_rerun_tidies_up(tmp_path, how):
+    series(tmp_path, 6, (1000, 1500))
+    out = tmp_path / "out"
+    run = subprocess.Popen(
+        [*RAWSTAGE, "convert", tmp_path, "-o", out],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+    )
+    wait_until(lambda: any(out.glob("*.tif")) and any(out.glob(".*.part")))
+    workers = psutil.Process(run.pid).children()
+    run.send_signal(how)
+    errors = run.communicate()[1].decode()
+    wait_until(lambda: not any(each.is_running() and each.status() != "zombie" for each in workers))
+    if how == signal.SIGINT:
+        assert (run.returncode, "interrupted" in errors, "Traceback" in errors) == (
+            130,
+            True,
+            False,
+        )
+        assert not any(out.glob(".*.part"))
+    assert all(tifffile.imread(each)[-1, -1].all() for each in out.glob("*.tif"))
+    assert set(statuses(tmp_path, out)) == {"skipped", "converted"}
+    assert names(out) == [f"{n:02}.tif" for n in range(6)]
+
+
+def test_unusable_arguments_get_one_line(tmp_path):
+    [source] = series(tmp_path / "in", 1)
+    for arguments, message in [
+        ((tmp_path, "-o", tmp_path / "out"), "--recursive"),
+        ((source, "-o", source), "it is a file"),
+        ((source, "-o", tmp_path, "--depth", "7"), "depth"),
+        ((source, "-o", tmp_path, "--profile", "nobody"), "no profile"),
+        ((source,), "--output"),
+    ]:
+        done = cli("convert", *arguments)
+        [line] = done.stderr.splitlines()
+        assert done.returncode and message in line
+
+
+def test_help_loads_no_heavy_library():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", *RAWSTAGE[1:], "convert", "--help"],
+        capture_output=True,
+        text=True,
+    )
+    assert "--white-balance" in done.stdout
+    assert "numpy" not in done.stderr
+
+
+def test_with_no_writable_cache_it_compiles_and_says_so(tmp_path):
+    [source] = series(tmp_path, 1)
+    done = cli(
+        "convert",
+        source,
+        "-o",
+        tmp_path / "out",
+        "--measure",
+        env=os.environ
+        | {
+            "NUMBA_CACHE_DIR": str(source),
+            "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
+        },
+    )
+    assert (done.returncode, done.stderr.count("compiling")) == (0, 1)
+
+
+def same_bytes(first: Path, second: Path):
+    return names(first) == names(second) and all(
+        (first / n).read_bytes() == (second / n).read_bytes() for n in names(first)
+    )
+
+
+def test_any_executor_gives_the_same_bytes(tmp_path):
+    series(tmp_path, 3)
+    rawstage.convert(tmp_path, tmp_path / "here")
+    with ProcessPoolExecutor(2, get_context("spawn")) as executor:
+        assert statuses(tmp_path, tmp_path / "there", executor=executor) == ["converted"] * 3
+    assert same_bytes(tmp_path / "here", tmp_path / "there")
+
+
+def test_dask_finishes_the_folder_though_a_worker_is_killed(tmp_path):
+    series(tmp_path / "in", 14, (700, 1000))
+    rawstage.convert(tmp_path / "in", tmp_path / "here")
+    out, contact = tmp_path / "there", tmp_path / "scheduler.json"
+    local = [
+        "--host",
+        "127.0.0.1",
+        "--no-dashboard",
+        "--dashboard-address",
+        "127.0.0.1:0",
+        "--scheduler-file",
+        contact,
+    ]
+
+    def dask(*arguments):
+        return subprocess.Popen(
+            [sys.executable, "-m", "dask", *arguments, *local], stderr=subprocess.DEVNULL
+        )
+
+    cluster = [dask("scheduler", "--port", "0")]
+    try:
+        wait_until(lambda: contact.exists() and contact.read_text().endswith("}"))
+        address = json.loads(contact.read_text())["address"]
+        cluster += [dask("worker", "--no-nanny", "--nthreads", "1") for _ in range(2)]
+        cluster.append(
+            run := subprocess.Popen(
+                [*RAWSTAGE, "convert", "in", "-o", "there", "--scheduler", address], cwd=tmp_path
+            )
+        )
+        wait_until(lambda: any(out.glob("*.tif")) and any(out.glob(f".*-{cluster[1].pid}-*.part")))
+        cluster[1].kill()
+        cluster[1].wait()
+        assert run.wait(120) == 0
+    finally:
+        for each in cluster:
+            each.kill()
+            each.wait()
+    assert same_bytes(tmp_path / "here", out)

@@ -1,0 +1,221 @@
+import io
+import json
+import struct
+import subprocess
+from types import SimpleNamespace
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+import rawpy
+import tifffile
+from helpers import cli, flat, needs, photograph, scene
+from PIL import Image
+from PIL.TiffImagePlugin import IFDRational
+from synthetic.dng import GAINS, opcodes
+from test_reading import gain_map
+
+import rawstage
+from rawstage.files import containers
+from rawstage.files.exif import read_metadata
+from rawstage.files.stamp import Stamp
+
+LATITUDE = tuple(map(IFDRational, (48, 30, 0)))
+NOTHING = SimpleNamespace(
+    shutter_speed=0,
+    aperture=0,
+    focal_length=0,
+    iso_speed=0,
+    timestamp=None,
+    artist="",
+    make="",
+    model="",
+)
+TAGS = {
+    "Artist": "Zoë <&> Example",
+    "Copyright": "All rights reserved",
+    "LensModel": "35mm F2",
+    "FNumber": 2.8,
+    "ExposureCompensation": -0.5,
+    "DateTimeOriginal": "2020:02:03 04:05:06",
+    "GPSLatitude": 33.5,
+    "GPSLatitudeRef": "S",
+    "GPSLongitude": 151.25,
+    "GPSLongitudeRef": "E",
+    "GPSAltitude": 12,
+}
+
+
+def exiftool(path, *arguments):
+    return json.loads(subprocess.check_output(["exiftool", "-j", "-n", *arguments, path]))[0]
+
+
+def tiff_block(tags):
+    block = Image.Exif()
+    block.update(tags)
+    return block.tobytes().removeprefix(b"Exif\0\0")
+
+
+def box(name, body):
+    return struct.pack(">I", len(body) + 8) + name + body
+
+
+def cr3():
+    blocks = box(b"CMT1", tiff_block({271: "Canon", 272: "Canon EOS R"})) + box(
+        b"CMT2", tiff_block({34855: 800, 42036: "RF50"})
+    )
+    blocks += box(b"CMT4", tiff_block({1: "N", 2: LATITUDE}))
+    uuid = box(b"uuid", bytes.fromhex("85c0b687820f11e08111f4ce462b6a48") + blocks)
+    return box(b"ftyp", b"crx " + bytes(12)) + box(b"moov", uuid) + box(b"mdat", bytes(500))
+
+
+def raf():
+    tags = {
+        271: "FUJIFILM",
+        272: "X-T3",
+        34665: {34855: 800, 42036: "XF23"},
+        34853: {1: "N", 2: LATITUDE},
+    }
+    Image.new("RGB", (8, 8)).save(jpeg := io.BytesIO(), "JPEG", exif=b"Exif\0\0" + tiff_block(tags))
+    size = len(jpeg.getvalue())
+    return (
+        b"FUJIFILMCCD-RAW ".ljust(84, b"\0")
+        + struct.pack(">6I", 108, size, 0, 0, 108 + size, 500)
+        + jpeg.getvalue()
+        + bytes(500)
+    )
+
+
+@pytest.mark.parametrize(
+    "data, model, lens",
+    [(cr3(), "Canon EOS R", "RF50"), (raf(), "X-T3", "XF23")],
+    ids=["cr3", "raf"],
+)
+def test_exif_and_extent_inside_other_containers(data, model, lens):
+    found = read_metadata(data, NOTHING, NOTHING)
+    assert (found.camera.model, found.lens, found.iso) == (model, lens, 800)
+    assert (found.tags["GPSLatitudeRef"], found.tags["GPSLatitude"]) == ("N", (48, 30, 0))
+    assert containers.sensor_data_end(data[:-200], [], 0) == len(data)
+
+
+def test_exif_inside_mrw():
+    block = tiff_block({272: "DYNAX 7D"})
+    data = b"\0MRM" + struct.pack(">I4sI", len(block) + 8, b"\0TTW", len(block)) + block
+    assert read_metadata(data, NOTHING, NOTHING).camera.model == "DYNAX 7D"
+
+
+@pytest.fixture
+def tagged(tmp_path):
+    path = photograph(tmp_path / "a.dng", scene())
+    subprocess.run(
+        ["exiftool", "-q", "-n", *(f"-EXIF:{k}={v}" for k, v in TAGS.items()), path], check=True
+    )
+    return path
+
+
+@needs("exiftool")
+@pytest.mark.parametrize(
+    "options", [{}, {"compression": "deflate"}, {"format": "jpeg"}, {"format": "dng"}]
+)
+def test_outputs_keep_metadata_and_validate(tagged, tmp_path, options):
+    [result] = rawstage.convert(tagged, tmp_path / "out", **options)
+    found = exiftool(result.output, "-EXIF:all")
+    wanted = TAGS | {"Make": "Acme", "Model": "One", "ISO": 100, "ExposureTime": 0.01}
+    assert {name: found.get(name) for name in wanted} == wanted
+    assert exiftool(result.output, "-validate")["Validate"].split()[0] == "0"
+    assert "CFAPattern2" not in found
+    assert rawstage.convert(tagged, tmp_path / "out", **options)[0].status == "skipped"
+    [private] = rawstage.convert(tagged, tmp_path / "private", no_location=True, **options)
+    assert not [name for name in exiftool(private.output) if name.startswith("GPS")]
+
+
+@needs("exiftool")
+def test_info(tagged, tmp_path):
+    done = cli("info", tagged, tmp_path / "gone.dng", "--json")
+    good, bad = json.loads(done.stdout)
+    assert (good["model"], good["location"], good["pattern"], good["profile"]) == (
+        "One",
+        [-33.5, 151.25],
+        "RGGB",
+        "generic",
+    )
+    assert (done.returncode, bad["error"]) == (1, "no such file or directory")
+    assert "lens: 35mm F2" in cli("info", tagged).stdout
+
+
+def test_users_text_stays_text_in_xmp():
+    packet = ElementTree.fromstring(Stamp("0", "{}", 'a"<b>&\n\udce9').xmp())
+    assert packet[0][0].get("{urn:rawstage:1/}notes") == 'a"<b>&'
+
+
+@pytest.mark.parametrize("depth", [8, 16, 32])
+def test_deflate_is_lossless(tmp_path, depth):
+    path = photograph(tmp_path / "a.dng", scene(400, 520))
+    [result] = rawstage.convert(path, tmp_path, compression="deflate", depth=depth)
+    picture = rawstage.develop(path, depth=depth)
+    np.testing.assert_array_equal(tifffile.imread(result.output), picture)
+    assert result.output.stat().st_size < picture.nbytes
+
+
+def libraw_render(path):
+    with rawpy.imread(str(path)) as raw:
+        return raw.postprocess(use_camera_wb=True, no_auto_bright=True, adjust_maximum_thr=0) / 255
+
+
+def rawtherapee_render(path):
+    subprocess.run(
+        ["rawtherapee-cli", "-q", "-o", f"{path}.tif", "-t", "-b16", "-c", path],
+        check=True,
+        capture_output=True,
+    )
+    return tifffile.imread(f"{path}.tif") / 65535
+
+
+def darktable_render(path):
+    plain = ["--conf", "plugins/darkroom/workflow=none"]  # it adds a tone curve to mosaics only
+    folders = ["--configdir", path.parent / "darktable", "--cachedir", path.parent / "darktable"]
+    subprocess.run(
+        ["darktable-cli", path, f"{path}.png", "--core", *folders, *plain],
+        check=True,
+        capture_output=True,
+    )
+    return np.asarray(Image.open(f"{path}.png").convert("RGB")) / 255
+
+
+@pytest.mark.parametrize(
+    "render",
+    [
+        libraw_render,
+        pytest.param(rawtherapee_render, marks=needs("rawtherapee-cli")),
+        pytest.param(darktable_render, marks=needs("darktable-cli")),
+    ],
+)
+def test_editors_render_a_linear_dng_as_they_do_the_original(tmp_path, render):
+    colors = np.array([[(0.1, 0.1, 0.1), (0.3, 0.15, 0.1)], [(0.1, 0.2, 0.35), (9, 9, 9)]])
+    path = photograph(
+        tmp_path / "a.dng", colors.repeat(140, 0).repeat(200, 1), tags=[(274, "H", 1, 6)]
+    )
+    [result] = rawstage.convert(path, tmp_path / "out", format="dng")
+    original, ours = (render(each)[100::200, 70::140] for each in (path, result.output))
+    np.testing.assert_allclose(ours, original, atol=0.02)
+
+
+def test_a_linear_dng_has_a_preview_and_develops_as_the_original_does(tmp_path):
+    path = photograph(tmp_path / "a.dng", scene(300, 520))
+    [result] = rawstage.convert(path, tmp_path / "out", format="dng", upscale=2)
+    wanted = rawstage.develop(path, upscale=2, depth=8).astype(int)
+    assert np.abs(rawstage.develop(result.output, depth=8) - wanted).max() <= 1
+    assert np.abs(tifffile.imread(result.output, key=0) - wanted[::2, ::2]).max() <= 1
+
+
+def test_a_linear_dng_keeps_what_gain_maps_lifted_above_white(tmp_path):
+    light = flat(0.8)
+    light[:20] = 9
+    path = photograph(tmp_path / "a.dng", light, tags=[opcodes(2, gain_map(np.full((2, 2, 1), 3)))])
+    [result] = rawstage.convert(path, tmp_path / "out", format="dng")
+    again = rawstage.read(result.output)
+    assert again.gain_maps == ()
+    np.testing.assert_allclose(
+        again.pixels[50, 30] / 65535 * 2**again.baseline_exposure, 2.4 / GAINS, rtol=2e-3
+    )
+    assert libraw_render(result.output)[5, 30].min() > 0.99

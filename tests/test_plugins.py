@@ -1,0 +1,130 @@
+import doctest
+import re
+from pathlib import Path
+
+import imageio.v3 as iio
+import numpy as np
+import pytest
+import rawpy
+from helpers import cli, photograph, psnr, scene, shrunk
+from PIL import Image
+
+import rawstage
+import rawstage.plugins.imageio
+
+ROOT = Path(__file__).parent.parent
+FIXED = {"no_auto_bright": True}
+
+
+@pytest.fixture(scope="module")
+def photo(tmp_path_factory):
+    path = tmp_path_factory.mktemp("plugins") / "a.dng"
+    return photograph(path, scene(280, 520, blur=1.2) * 1.9, "GRBG", tags=[(274, "H", 1, 6)])
+
+
+def both(path, **options):
+    with rawpy.imread(str(path)) as first, rawpy.imread(str(path)) as second:
+        return rawstage.postprocess(first, **options), second.postprocess(**options)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"use_camera_wb": True, "output_bps": 16},
+        {"use_auto_wb": True},
+        {"user_wb": [1.5, 1, 2, 1]},
+        {"gamma": (1, 1), "output_bps": 16, **FIXED},
+        {"gamma": (2.4, 12.92), "bright": 0.7},
+        {"gamma": (2.2, 0), "auto_bright_thr": 0.1},
+        {"adjust_maximum_thr": 0, **FIXED},
+        {"exp_shift": 0.5, **FIXED},
+        {"user_flip": 0},
+        {"user_flip": 180},
+        {"user_black": 700, "user_sat": 15000, **FIXED},
+        {"highlight_mode": rawpy.HighlightMode.Ignore},
+        {"highlight_mode": rawpy.HighlightMode.Blend},
+        {"half_size": True},
+        {"params": rawpy.Params(output_bps=16)},
+        *({"output_color": each} for each in rawpy.ColorSpace),
+    ],
+    ids=str,
+)
+def test_postprocess_matches_rawpy(photo, options):
+    ours, theirs = both(photo, **options)
+    assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+    assert np.abs(shrunk(ours, 8) - shrunk(theirs, 8)).mean() < np.iinfo(ours.dtype).max / 100
+
+
+def test_postprocess_has_better_detail(tmp_path):
+    truth = scene(blur=0.3)
+    options = {
+        "output_color": rawpy.ColorSpace.raw,
+        "gamma": (1, 1),
+        "output_bps": 16,
+        "adjust_maximum_thr": 0,
+    }
+    ours, theirs = both(photograph(tmp_path / "a.dng", truth), **options, **FIXED)
+    assert psnr(ours / 65535, truth) > psnr(theirs / 65535, truth) + 2
+
+
+@pytest.mark.parametrize(
+    "name, value",
+    [
+        ("demosaic_algorithm", rawpy.DemosaicAlgorithm.VNG),
+        ("median_filter_passes", 2),
+        ("no_auto_scale", True),
+        ("brightness", 1),
+    ],
+)
+def test_postprocess_names_what_it_cannot_honor(photo, name, value):
+    with pytest.raises(rawstage.InputError, match=name):
+        both(photo, **{name: value})
+
+
+def test_imageio(photo):
+    np.testing.assert_array_equal(iio.imread(photo), rawstage.develop(photo))
+    through_bytes = iio.imread(photo.read_bytes(), plugin="rawstage", depth=8)
+    np.testing.assert_array_equal(through_bytes, rawstage.develop(photo, depth=8))
+    assert iio.improps(photo).shape == (520, 280, 3)
+    assert iio.immeta(photo)["model"] == "One"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"upscale": 2, "sharpen": 1, "exposure": -1, "color_space": "prophoto"},
+        {"denoise": 1, "fix_hot_pixels": True, "linear": True},
+    ],
+    ids=str,
+)
+def test_chained_stages_equal_develop(photo, options):
+    stages = rawstage.stages_for(photo, **options)
+    picture = stages.levels()
+    for name in ("demosaic", "upscale", "white_balance", "highlights", "geometry", "color", "tone"):
+        picture = getattr(stages, name)(picture)
+    # Sharpening adds in another order once the picture is turned.
+    np.testing.assert_allclose(
+        picture, rawstage.develop(photo, **options), atol=options.get("sharpen", 0)
+    )
+
+
+def test_compare_writes_a_picture_and_replaces_nothing(photo, tmp_path):
+    assert cli("compare", photo, "-o", tmp_path / "a.png", "--crops", 2).returncode == 0
+    picture = np.asarray(Image.open(tmp_path / "a.png"), float)
+    first, last = picture[50:260, 10:240], picture[50:260, 1230:1460]
+    assert 0 < np.abs(first - last).mean() < 0.2 * first.std()
+    with pytest.raises(rawstage.FileError, match="exists"):
+        rawstage.compare(photo, tmp_path / "a.png")
+
+
+def test_the_recipes_in_the_docs_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    photograph(tmp_path / "photo.dng", scene())
+    photograph(tmp_path / "photos/a.dng", scene())
+    recipes = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)
+    assert len(recipes) >= 5
+    for recipe in recipes:
+        exec(recipe, {})
+    assert doctest.testmod(rawstage.stages) == (0, 1)
