@@ -14,10 +14,11 @@ import psutil
 
 from rawstage import threads
 from rawstage.errors import cause
-from rawstage.files import decoder
+from rawstage.files import archive, decoder
 from rawstage.files.discovery import find_files, frame_files, open_file, raw_suffixes
 from rawstage.files.stamp import Stamp, fingerprint
 from rawstage.options import FolderOptions, OutputOptions, PathName, Paths
+from rawstage.profile import library
 from rawstage.targets import (
     Result,
     Task,
@@ -46,12 +47,9 @@ class Job:
 
 def describe(options: OutputOptions) -> str:
     """The options that shape an output. Files among them count by their content."""
-    from rawstage.files import archive
-    from rawstage.profile import library
-
     effective = replace(
         options, depth=options.bits, color_space=None if options.for_editor else options.space
-    )  # type: ignore[arg-type]
+    )
     values: dict[str, Any] = {
         each.name: value
         for each in fields(OutputOptions)
@@ -125,8 +123,6 @@ def _elsewhere(
     groups: list[list[Task]], job: Job, executor: Executor
 ) -> Generator[Result, None, None]:
     """Workers have working folders of their own, so they get absolute paths."""
-    from rawstage.profile import library
-
     options = job.options
     masters: Any = {n: tuple(map(os.path.abspath, getattr(options, n))) for n in ("dark", "flat")}
     profile = options.profile and library.locate(options.profile).absolute()

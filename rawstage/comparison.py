@@ -39,8 +39,8 @@ def most_different(pictures: list[Image], count: int) -> list[tuple[int, int]]:
         scores[[0, -1]] = scores[:, [0, -1]] = 0
     corners = []
     for _ in range(min(count, scores.size)):
-        row, column = np.unravel_index(scores.argmax(), scores.shape)
-        corners.append((top + int(row) * side, left + int(column) * side))
+        row, column = divmod(int(scores.argmax()), columns)
+        corners.append((top + row * side, left + column * side))
         scores[max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2] /= 4
         scores[row, column] = -np.inf
     return corners

@@ -76,7 +76,7 @@ def visible_color(picture: Picture) -> Image:
     if alpha is None or alpha.all():
         return color
     color, known = color.copy(), alpha[..., 0] > 0
-    sides = (np.s_[1:], np.s_[:-1], np.s_[:, 1:], np.s_[:, :-1])
+    sides: Any = (np.s_[1:], np.s_[:-1], np.s_[:, 1:], np.s_[:, :-1])
     for _ in range(BLEED):
         for here, there in zip(sides, (sides[1], sides[0], sides[3], sides[2]), strict=True):
             fill = known[there] & ~known[here]

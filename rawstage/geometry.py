@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from rawstage.capture import Warp
-from rawstage.jit import helper, kernel
+from rawstage.jit import Real, helper, kernel
 from rawstage.regions import Image, Patch, Region, Size, Stage
 
 
 @helper
-def _cubic_weights(t: float) -> tuple[float, float, float, float]:
+def _cubic_weights(t: Real) -> tuple[Real, Real, Real, Real]:
     """Catmull-Rom, for the samples at -1, 0, 1 and 2."""
     u = np.float32(1) - t
     bend = t * u * np.float32(0.5)
@@ -37,8 +37,8 @@ def sample(plane: Image, rows: Image, columns: Image) -> Image:
     """Cubic interpolation at these positions. Past the edge, the edge repeats."""
     rows, columns = np.broadcast_arrays(rows, columns)
     result = np.empty(rows.shape, np.float32)
-    places = (np.array(each, np.float32).ravel() for each in (rows, columns))
-    _sample(np.ascontiguousarray(plane, np.float32), *places, result.ravel())
+    rows, columns = (np.array(each, np.float32).ravel() for each in (rows, columns))
+    _sample(np.ascontiguousarray(plane, np.float32), rows, columns, result.ravel())
     return result
 
 

@@ -22,7 +22,8 @@ def _location(tags: dict[str, Any]) -> list[float] | None:
         return None
     signs = [-1 if tags.get(f"GPS{n}Ref") in ("S", "W") else 1 for n in ("Latitude", "Longitude")]
     angles = [
-        np.polyval(np.float64(tags[f"GPS{n}"])[::-1], 1 / 60) for n in ("Latitude", "Longitude")
+        np.polyval(np.array(tags[f"GPS{n}"], np.float64)[::-1], 1 / 60)
+        for n in ("Latitude", "Longitude")
     ]
     return np.multiply(signs, angles).round(6).tolist()
 

@@ -12,11 +12,13 @@ from typing import Any, TypeVar, cast
 import numba
 import platformdirs
 import xxhash
-from numba.core import caching, config, event
+from numba.core import caching, event
 from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+Real = Any  # a float32 in a kernel, where arithmetic must not widen to double
+config: Any = numba.config  # its settings are made at import, out of a type checker's sight
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 @functools.cache
@@ -52,7 +54,7 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """A function that only kernels call, and that is inlined into them."""
-    options = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
+    options: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
     return cast(Function, numba.njit(**_OPTIONS, **options)(function))
 
 

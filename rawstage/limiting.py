@@ -51,9 +51,9 @@ def limits(
 ) -> dict[str, Any]:
     """A table by scale, for the burst in `paths`, or else for `frames` randomly shifted ones.
 
-    `width` is the photosite's and `blur` the lens's Gaussian sigma, both in pixels. `noise` is its
-    deviation in levels of 255; rounding to `bits` adds its own. A burst supplies its shifts, and its
-    noise and blur unless they are given.
+    `width` is the photosite's and `blur` the lens's Gaussian sigma, both in pixels. `noise` is
+    its deviation in levels of 255; rounding to `bits` adds its own. A burst supplies its shifts,
+    and its noise and blur unless they are given.
     """
     options, notes = MergeOptions(blur=blur), []
     count = checked("frames", frames, number(1, MAX_FRAMES, int))

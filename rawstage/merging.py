@@ -36,7 +36,13 @@ from rawstage.targets import check_free
 
 MAX_FRAMES = 64
 CLEAN = 0.005  # with less noise than this, denoising gains nothing
-FORMATS = {".tif": "tiff", ".tiff": "tiff", ".dng": "dng", ".jpg": "jpeg", ".jpeg": "jpeg"}
+FORMATS: dict[str, Any] = {
+    ".tif": "tiff",
+    ".tiff": "tiff",
+    ".dng": "dng",
+    ".jpg": "jpeg",
+    ".jpeg": "jpeg",
+}
 FOR_PICTURES = {
     "scale",
     "prior",
@@ -106,7 +112,7 @@ def _raw_material(files: list[Path], options: MergeOptions, tick: Callable[[], N
             theirs = read(path, *overrides(options))
         cameras = [each.metadata.camera for each in (theirs, ours)]
         if len({(camera_key(each), each.serial) for each in cameras}) > 1:
-            _same(path, "camera", *map(camera_name, cameras), files[0])  # type: ignore[call-arg]
+            _same(path, "camera", camera_name(cameras[0]), camera_name(cameras[1]), files[0])
         _same(path, "size", _dimensions(theirs.size), _dimensions(ours.size), files[0])
         _same(path, "pattern", theirs.pattern, ours.pattern, files[0])
         frames.append(frame_for(theirs, options))
@@ -130,7 +136,7 @@ def _raw_material(files: list[Path], options: MergeOptions, tick: Callable[[], N
 def _picture_material(
     files: list[Path], options: MergeOptions, tick: Callable[[], None], first: Picture | None = None
 ) -> Material:
-    shots = []
+    shots: list[Shot] = []
     for path in files:
         with naming(path):
             picture = first if first and not shots else read_picture(path)
@@ -149,7 +155,7 @@ def _picture_material(
 
 
 def burst_files(paths: Paths, options: MergeOptions) -> tuple[list[Path], bool]:
-    """The frames, and whether they are finished pictures. Beside RAW files, pictures are not frames."""
+    """The frames, and whether they are finished pictures. A RAW's own JPEG is not a frame."""
     files = existing_files(paths, RAW_SUFFIXES | PICTURE_SUFFIXES | BARE_SUFFIXES)
     finished = PICTURE_SUFFIXES - BARE_SUFFIXES if options.pattern else PICTURE_SUFFIXES
     raws = [each for each in files if each.suffix.lower() not in finished]
@@ -263,7 +269,7 @@ def merge(paths: Paths, out: PathName, **options: Any) -> dict[str, Any]:
     }
     if finished and (unfit := sorted(changed - FOR_PICTURES)):
         raise InputError(f"{unfit[0]} is for RAW frames, not finished pictures")
-    settings = settings if finished else replace(settings, format=FORMATS[suffix])  # type: ignore[arg-type]
+    settings = settings if finished else replace(settings, format=FORMATS[suffix])
     check_free(target, files, settings.overwrite)
     counter = _Counter(settings.progress, len(files))
     material = material_of(files, finished, settings, counter.tick)

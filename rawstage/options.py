@@ -55,7 +55,7 @@ def several(each: Parser, *counts: int) -> Parser:
 
 
 def paths(value: Any) -> tuple[str, ...]:
-    return tuple(map(os.fspath, [value] if isinstance(value, str | os.PathLike) else value))
+    return tuple(map(os.fsdecode, [value] if isinstance(value, str | os.PathLike) else value))
 
 
 def checked(name: str, value: Any, parse: Parser) -> Any:
@@ -170,11 +170,11 @@ class Options:
         )
 
     @property
-    def space(self) -> str:
+    def space(self) -> ColorSpace:
         return "camera" if self.measure else self.color_space or "srgb"
 
     @property
-    def bits(self) -> int:
+    def bits(self) -> Literal[8, 16, 32]:
         return self.depth or (32 if self.measure else 16)
 
     @property
@@ -204,7 +204,7 @@ class OutputOptions(Options):
             raise InputError("a DNG holds camera RGB, so it takes no color space")
 
     @property
-    def bits(self) -> int:
+    def bits(self) -> Literal[8, 16, 32]:
         return 8 if self.format == "jpeg" else super().bits
 
     @property
@@ -235,7 +235,9 @@ class MergeOptions(OutputOptions):
 
 Record = TypeVar("Record", bound=Options)
 Keywords = ParamSpec("Keywords")
-First, Second, Returned = TypeVar("First"), TypeVar("Second"), TypeVar("Returned")
+First = TypeVar("First")
+Second = TypeVar("Second")
+Returned = TypeVar("Returned")
 
 
 def build(kind: type[Record], values: dict[str, Any]) -> Record:

@@ -16,6 +16,7 @@ from rawstage.files.stamp import Stamp
 from rawstage.files.tiff import write_tiff
 from rawstage.frame import Frame
 from rawstage.options import Options, OutputOptions
+from rawstage.profile import library
 from rawstage.regions import Image
 
 
@@ -51,7 +52,8 @@ def write_output(
     rendering, tags = rendering or pipeline.develop(frame), frame.capture.metadata.tags
     settings = _editor_settings(frame, options) if options.for_editor else None
     tags = exif.without_location(tags) if options.no_location else tags
-    xmp = Stamp(stamp.source, stamp.options, "; ".join(frame.notes)).xmp()
+    chosen = library.signature(frame.capture.metadata.camera) if options.profile is None else ""
+    xmp = Stamp(stamp.source, stamp.options, "; ".join(frame.notes), chosen).xmp()
     # Camera RGB gets no profile: any would mislabel it.
     icc = icc_profile(SPACES[options.space], options.linear) if options.space in SPACES else None
     with atomic.writing(path, replace) as file:

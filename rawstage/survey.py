@@ -40,7 +40,9 @@ class Survey:
         ]
         sites = np.array([[s.values[..., x::step] for x in range(side)] for s in strips])
         if pattern:
-            weights = np.eye(3, dtype=np.float32)[site_colors(pattern)] / np.float32([1, 2, 1])
+            weights = np.eye(3, dtype=np.float32)[site_colors(pattern)] / np.array(
+                [1, 2, 1], np.float32
+            )
             colors = np.einsum("rxyc,yxk->rck", sites[:, :, 0], weights.reshape(2, 2, 3))
         else:
             colors = sites[:, 0, :, 0].swapaxes(1, 2)

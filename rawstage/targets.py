@@ -13,6 +13,7 @@ from rawstage.files import atomic
 from rawstage.files.discovery import Found, open_file
 from rawstage.files.stamp import Stamp, fingerprint, read_stamp
 from rawstage.options import PathName
+from rawstage.profile import library
 
 Status = Literal["converted", "skipped", "outdated", "failed"]
 MAX_STEM_BYTES = 236  # with a suffix, within the usual limit of 255 for a name
@@ -20,7 +21,7 @@ MAX_STEM_BYTES = 236  # with a suffix, within the usual limit of 255 for a name
 
 @dataclass(frozen=True)
 class Result:
-    """`skipped` means that the output is there already; `outdated`, that its options differ."""
+    """`skipped` means that the output is there already; `outdated`, that it was made otherwise."""
 
     source: Path
     status: Status
@@ -78,9 +79,8 @@ def carry_out(
             stamp = Stamp(fingerprint(file), options)
         target, earlier = _place(task, stamp.source, inputs)
         if earlier and not overwrite:
-            return Result(
-                task.source, "skipped" if earlier.options == options else "outdated", target
-            )
+            current = earlier.options == options and library.still_chosen(earlier.profile)
+            return Result(task.source, "skipped" if current else "outdated", target)
         profile, notes = produce(target, stamp, earlier is not None)
         return Result(task.source, "converted", target, None, profile, tuple(notes))
     except Exception as error:

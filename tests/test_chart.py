@@ -91,7 +91,9 @@ def table(header, delimiter=",", values=CLASSIC_LAB):
 
 PLAIN = table(["name", "L", "a", "b"])
 BY_COLUMN = CLASSIC_LAB.reshape(4, 6, 3).swapaxes(0, 1).reshape(24, 3)
-CGATS = 'CGATS.17\nORIGINATOR "Someone\'s meter"\nBEGIN_DATA_FORMAT\nSAMPLE_ID SAMPLE_NAME LAB_L LAB_A LAB_B\nEND_DATA_FORMAT\nNUMBER_OF_SETS 24\nBEGIN_DATA\n'
+CGATS = 'CGATS.17\nORIGINATOR "Someone\'s meter"\n'
+CGATS += "BEGIN_DATA_FORMAT\nSAMPLE_ID SAMPLE_NAME LAB_L LAB_A LAB_B\n"
+CGATS += "END_DATA_FORMAT\nNUMBER_OF_SETS 24\nBEGIN_DATA\n"
 
 
 @pytest.mark.parametrize(

@@ -130,3 +130,14 @@ def test_a_failed_update_changes_nothing(tmp_path):
     with pytest.raises(ValueError, match="JSON"):
         storage.update(path, lambda old: replace(old, card={"bad": float("nan")}))
     assert (path.read_bytes(), len(list(tmp_path.iterdir()))) == (before, 1)
+
+
+def test_installing_a_profile_outdates_only_its_cameras_outputs(tmp_path):
+    for model in ("One", "Two"):
+        photograph(tmp_path / f"{model}.dng", flat(0.2), model=model)
+    rawstage.convert(tmp_path, tmp_path / "out")
+    rawstage.profiles.install(make(tmp_path / "p.rsp", "Acme", "One"))
+    assert [each.status for each in rawstage.convert(tmp_path, tmp_path / "out")] == [
+        "outdated",
+        "skipped",
+    ]

@@ -1,6 +1,7 @@
 """Full-color truth from a camera's own photos, and mosaics as that camera would sample it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from PIL import Image as Pillow
@@ -28,9 +29,8 @@ def shrunk_planes(mosaic: Image, shrink: float = SHRINK) -> Image:
     for (y, x), plane in zip(np.ndindex(2, 2), sites(mosaic), strict=True):
         left, top = (MARGIN + 0.5 - x) / 2, (MARGIN + 0.5 - y) / 2
         box = (left, top, left + columns * shrink / 2, top + rows * shrink / 2)
-        planes.append(
-            Pillow.fromarray(plane).resize((columns, rows), Pillow.Resampling.LANCZOS, box)
-        )
+        small = Pillow.fromarray(plane).resize((columns, rows), Pillow.Resampling.LANCZOS, box)
+        planes.append(np.asarray(small))
     return np.stack(planes)
 
 
@@ -49,7 +49,7 @@ def blurred(planes: Image, sigma: float) -> Image:
 
 
 def estimate_blur(mosaic: Image) -> float:
-    """The lens's sigma, from how much of a strong edge's height lies between two adjacent greens."""
+    """The lens's sigma, from how much of a strong edge's height lies between adjacent greens."""
     green, other = sites(mosaic)[1:3]
     side, steps = min(6, len(green) - 1), np.abs(green[:-1, :-1] - other[:-1, :-1])
     steps = np.maximum(steps, np.abs(green[:-1, :-1] - other[:-1, 1:]))
@@ -82,7 +82,7 @@ class Scene:
         count: int,
         rng: np.random.Generator,
         gains: Image,
-        *rest: object,
+        *rest: Any,
     ) -> "Scene":
         """Detailed, unclipped places are the likeliest."""
         tones = np.sqrt(planes[1].clip(0))
@@ -96,7 +96,7 @@ class Scene:
         )
         chosen = rng.choice(len(chances), min(count, len(chances)), False, chances / chances.sum())
         scaled = patches[chosen] * gains[list(MEASURED), None, None]
-        return cls(scaled.astype(np.float32), gains, *rest)  # type: ignore[arg-type]
+        return cls(scaled.astype(np.float32), gains, *rest)
 
     def exposed(self, rng: np.random.Generator, blur: float, shrink: int) -> tuple[Image, Image]:
         """The truth [n, 3, side, side], and its mosaics' planes, from pixels `shrink` wide."""

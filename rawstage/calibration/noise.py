@@ -68,9 +68,8 @@ def _grouped(signal: Image, variance: Image) -> tuple[Image, Image]:
     cuts = (np.linspace(0, 1, count + 1)[1:-1] ** 1.5 * len(signal)).astype(int)
     groups = [group for group in np.split(order, cuts) if len(group)]
     still = [g[variance[g] <= MOVED * np.quantile(variance[g], 0.7)] for g in groups]
-    return tuple(
-        np.array([each[g].mean(dtype=float) for g in still]) for each in (signal, variance)
-    )  # type: ignore[return-value]
+    signal, variance = np.array([(signal[g].mean(), variance[g].mean()) for g in still], float).T
+    return signal, variance
 
 
 def _add(series: _Series, capture: Capture) -> None:

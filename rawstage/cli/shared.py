@@ -99,7 +99,7 @@ class Bar:
         from tqdm import tqdm
 
         if self.bar is None:
-            self.bar = tqdm(total=total, unit=self.unit, disable=None, leave=False)  # type: ignore[assignment]
+            self.bar = tqdm(total=total, unit=self.unit, disable=None, leave=False)
         bar: Any = self.bar
         bar.total = total
         bar.update(done - bar.n)
@@ -113,9 +113,7 @@ def _line(result: "Result") -> str:
     if result.status == "failed":
         return f"{result.source}: {result.error}"
     if result.status == "outdated":
-        return (
-            f"{result.source}: {result.output} was made with other options; --overwrite replaces it"
-        )
+        return f"{result.source}: {result.output} was made with other options or another profile; --overwrite replaces it"
     details = "; ".join([f"profile {result.profile}"] * bool(result.profile) + list(result.notes))
     return f"{result.source} -> {result.output}" + f" ({details})" * bool(details)
 

@@ -1,5 +1,7 @@
 """White balance."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from rawstage.color.camera import CameraColor
@@ -18,7 +20,7 @@ def camera_gains(color: CameraColor, survey: Survey) -> tuple[Image, str | None]
 
 
 def chosen_gains(
-    choice: str | float | tuple[float, ...], color: CameraColor, survey: Survey
+    choice: str | float | Sequence[float], color: CameraColor, survey: Survey
 ) -> Image:
     """Scaled so that the least is 1: no channel then clips below white."""
     if choice == "camera":

@@ -27,7 +27,7 @@ def _interleave(planes: Image, target: Image, left: int, levels: Image) -> None:
 def interleave(planes: Image, band: Image, left: int) -> None:
     """Write into a band from column `left` on. Integer types span 0 to 1; floats are kept."""
     if band.dtype.kind == "f":
-        levels = (1, 0, -np.inf, np.inf)
+        levels: tuple[float, ...] = (1, 0, -np.inf, np.inf)
     else:
         top = 256**band.itemsize - 1
         levels = (top, 0.5, 0, top)

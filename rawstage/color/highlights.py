@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rawstage.jit import helper, kernel
+from rawstage.jit import Real, helper, kernel
 from rawstage.regions import Image, Patch, Region, Size, Stage
 from rawstage.survey import Survey
 
@@ -18,7 +18,7 @@ ONE, ZERO = np.float32(1), np.float32(0)
 
 
 @helper
-def _ramp(value: float, start: float, end: float) -> float:
+def _ramp(value: Real, start: Real, end: Real) -> Real:
     return min(max((value - np.float32(start)) * np.float32(1 / (end - start)), ZERO), ONE)
 
 
@@ -31,7 +31,7 @@ def _rebuild(rgb: Image, fullness: Image, ceilings: Image, hues: Image, rows: Im
         full_r, full_g, full_b = fullness[0, y], fullness[1, y], fullness[2, y]
         line, down = int(rows[y]), rows[y] - np.float32(int(rows[y]))
         for start in range(0, len(red), 32):
-            stop, top = min(start + 32, len(red)), 0
+            stop, top = min(start + 32, len(red)), np.int32(0)
             for x in range(np.uint64(start), np.uint64(stop)):
                 top |= np.int32(max(full_r[x], full_g[x], full_b[x]) > 215)
             for x in range(np.uint64(start), np.uint64(stop if top else start)):

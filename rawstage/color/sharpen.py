@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from rawstage.jit import kernel
+from rawstage.jit import Real, kernel
 from rawstage.regions import Image, Patch, Region, Stage
 
-WEIGHTS = tuple(np.float32([1, 4, 6, 4, 1]) / 16)
+WEIGHTS = tuple(np.array([1, 4, 6, 4, 1], np.float32) / 16)
 
 
 @kernel
-def _sharpen(rgb: Image, amount: float, result: Image) -> None:
+def _sharpen(rgb: Image, amount: Real, result: Image) -> None:
     rows, columns = result.shape[1:]
     tones, blurred = np.empty(rgb.shape[1:], np.float32), np.empty(columns + 4, np.float32)
     for y in range(rows + 4):

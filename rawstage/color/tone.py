@@ -17,7 +17,7 @@ from rawstage.inference.vectors import (
     store,
     where_positive,
 )
-from rawstage.jit import helper, kernel
+from rawstage.jit import Real, helper, kernel
 from rawstage.regions import Image, Patch, Region, Stage
 from rawstage.survey import Survey
 
@@ -35,7 +35,7 @@ def _rows(matrix: Image) -> Any:
 
 
 @helper
-def _times(matrix: Matrix, red: float, green: float, blue: float) -> Color:
+def _times(matrix: Matrix, red: Real, green: Real, blue: Real) -> Color:
     (a, b, c), (d, e, f), (g, h, i) = matrix
     return (
         a * red + b * green + c * blue,
@@ -52,13 +52,13 @@ def _transform(rgb: Image, matrix: Matrix) -> None:
 
 
 @helper
-def _curve(x: float, bend: float) -> float:
+def _curve(x: Real, bend: Real) -> Real:
     lifted = x * (x + np.float32(TOE_LOW))
     return lifted / (np.float32(SHOULDER) * (x + np.float32(TOE_HIGH)) + bend * lifted)
 
 
 @kernel
-def _tone(rgb: Image, there: Matrix, back: Matrix, white: float, bend: float) -> None:
+def _tone(rgb: Image, there: Matrix, back: Matrix, white: Real, bend: Real) -> None:
     """The curve goes on the largest and least channels; the third keeps its place, and the hue."""
     first, second, third, zero = rgb[0], rgb[1], rgb[2], np.float32(0)
     for x in range(len(first)):

@@ -140,8 +140,9 @@ def _serve() -> None:
     os.dup2(2, 1)  # a stray print must not land among the replies
     from rawstage.files.reading import read
 
-    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
-        request = _receive(sys.stdin.buffer)
+    requests = os.fdopen(0, "rb")
+    while requests.peek(1):
+        request = _receive(requests)
         try:
             _send(replies, read(*request))
         except Exception as error:

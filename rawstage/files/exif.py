@@ -137,8 +137,8 @@ def read_metadata(data: bytes, other: Any, lens: Any) -> Metadata:
 
     camera = Camera(*(tags.get(name, "") for name in ("Make", "Model", "BodySerialNumber")))
     iso = other.iso_speed if other.iso_speed > 65535 else number("ISOSpeedRatings")
-    exposure = (number(name) for name in ("ExposureTime", "FNumber", "FocalLength"))
-    return Metadata(camera, tags.get("LensModel", ""), iso, *exposure, tags=tags)  # type: ignore[misc]
+    time, aperture, focal_length = map(number, ("ExposureTime", "FNumber", "FocalLength"))
+    return Metadata(camera, tags.get("LensModel", ""), iso, time, aperture, focal_length, tags)
 
 
 def without_location(tags: dict[str, Any]) -> dict[str, Any]:

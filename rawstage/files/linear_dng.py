@@ -79,7 +79,9 @@ def write_dng(
     small = np.empty((-(-shape[0] // step), -(-shape[1] // step), 3), np.uint16)
     common: dict[str, Any] = {"returnoffset": True, "planarconfig": "contig", "software": SOFTWARE}
     with tifffile.TiffWriter(file, byteorder="<") as writer:
-        layout = tiff.strip_layout(small.shape, np.uint8) | common | {"photometric": "rgb"}
+        layout: dict[str, Any] = (
+            tiff.strip_layout(small.shape, np.uint8) | common | {"photometric": "rgb"}
+        )
         preview: Any = writer.write(subfiletype=1, subifds=1, extratags=first, **layout)
         layout = tiff.strip_layout(shape, np.uint16) | common | {"photometric": LINEAR_RAW}
         main: Any = writer.write(subfiletype=0, extratags=second, **layout)

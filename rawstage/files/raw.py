@@ -38,6 +38,7 @@ for _library in ("exifread", "tifffile"):
 
 
 def contents(source: Source) -> bytes:
+    data: Any
     if isinstance(source, str | os.PathLike):
         with open_file(source) as file:
             data = file.read()

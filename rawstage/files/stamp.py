@@ -1,10 +1,11 @@
 """The record, kept as XMP in each output, of what it was made from and how."""
 
+import hashlib
 import html
 import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any
 
 import xxhash
 
@@ -23,6 +24,7 @@ class Stamp:
     source: str  # a hash of the source's bytes
     options: str
     notes: str = ""
+    profile: str = ""  # the camera, and a hash of the profile that was chosen for it
 
     def xmp(self) -> bytes:
         printable = {k: "".join(filter(str.isprintable, v)) for k, v in asdict(self).items()}
@@ -30,11 +32,9 @@ class Stamp:
         return _PACKET.format("".join(pairs)).encode()
 
 
-def fingerprint(file: BinaryIO) -> str:
-    digest, buffer = xxhash.xxh3_128(), memoryview(bytearray(2**18))
-    while count := file.readinto(buffer):  # type: ignore[attr-defined]
-        digest.update(buffer[:count])
-    return digest.hexdigest()
+def fingerprint(file: Any) -> str:
+    digest: Any = xxhash.xxh3_128
+    return hashlib.file_digest(file, digest).hexdigest()
 
 
 def read_stamp(path: Path) -> Stamp | None:
@@ -47,8 +47,8 @@ def read_stamp(path: Path) -> Stamp | None:
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
     start = head.find(b"\n rawstage:source=")
-    fields = re.findall(rb'\n rawstage:\w+="([^"]*)"', head[start : start + 2**16])[:3]
-    if start < 0 or len(fields) < 3:
+    fields = re.findall(rb'\n rawstage:\w+="([^"]*)"', head[start : start + 2**16])[:4]
+    if start < 0 or len(fields) < 4:
         return None
     stamp = Stamp(*(html.unescape(each.decode(errors="replace")) for each in fields))
     return stamp if stamp.xmp() in head and f"{SOFTWARE}\0".encode() in head else None

@@ -80,7 +80,7 @@ def _deflate(strip: Image) -> bytes:
     import imagecodecs
 
     predict = imagecodecs.floatpred_encode if strip.dtype.kind == "f" else imagecodecs.delta_encode
-    return bytes(imagecodecs.deflate_encode(predict(strip, axis=-2), level=1))
+    return bytes(imagecodecs.deflate_encode(predict(strip, axis=-2).tobytes(), level=1))
 
 
 def _deflated(strips: Iterator[Image], thread_count: int | None) -> Iterator[bytes]:

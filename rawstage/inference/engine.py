@@ -16,6 +16,8 @@ COLUMNS, ROWS = 256, 136  # of a tile, halo included; the same on every CPU, so 
 PITCH = COLUMNS + 16  # room for taps past the ends, and planes spread over the cache's sets
 SWEEP_HALO = 2  # cells that only lend their messages to the ones kept
 
+TWO, FOUR = np.array([2, 4])  # typed as any count is, so that `mix_row` compiles only once
+
 _scratch = threading.local()
 
 
@@ -62,9 +64,9 @@ def _run(
                     settle_row(memory, at, width, a)
                 # A constant count lets the compiler unroll the usual cases.
                 elif kind == Kind.MIX and a == 2:
-                    mix_row(memory, at, width, np.int64(2), b, c)
+                    mix_row(memory, at, width, TWO, b, c)
                 elif kind == Kind.MIX and a == 4:
-                    mix_row(memory, at, width, np.int64(4), b, c)
+                    mix_row(memory, at, width, FOUR, b, c)
                 elif kind == Kind.MIX:
                     mix_row(memory, at, width, a, b, c)
         first = last

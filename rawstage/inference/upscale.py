@@ -16,7 +16,7 @@ from rawstage.regions import Image, Patch, Region, Stage
 
 LUMA = (0.3, 0.59, 0.11)
 TO_PLANES = np.array([LUMA, np.subtract((1, 0, 0), LUMA), np.subtract((0, 0, 1), LUMA)])
-_RED, _GREEN, _BLUE = np.float32(LUMA)
+_RED, _GREEN, _BLUE = np.array(LUMA, np.float32)
 
 
 @dataclass(frozen=True)

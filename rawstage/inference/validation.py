@@ -39,7 +39,7 @@ def _check_prior(prior: Prior, count: int, planes: int) -> None:
     require(1 <= len(terms) <= 8 and terms.min() >= -1 and terms.max() < planes, "no such plane")
     require(prior.strength.shape == (2, len(terms)), "the prior's strengths do not fit its terms")
     require(prior.table.shape == (2, count, count), "the prior's table does not fit")
-    require(0 < prior.alpha <= 2, "the prior's exponent is out of range")
+    require(0 < prior.alpha <= 1, "the prior's exponent is out of range")
 
 
 def check_model(model: Model, inputs: int, final_values: int) -> None:

@@ -9,12 +9,13 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils, codegen, config
-from numba.extending import intrinsic, models, overload, register_model
+from numba import extending, types
+from numba.core import cgutils, codegen
+from numba.extending import models, overload, register_model
 
-from rawstage.jit import helper
+from rawstage.jit import config, helper
 
+intrinsic: Any = extending.intrinsic  # its callers leave out the first argument
 Vector = Any
 Emit = Callable[..., Any]
 
@@ -27,8 +28,12 @@ ACCUMULATORS = 8 if {"+avx512f", "+neon"} & set(_FEATURES) else 4
 _LN2, _BULGE = 0.69314718, 0.24
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
-_VECTOR = type("VectorType", (types.Type,), {"__module__": __name__})
-VectorType = _VECTOR  # numba's cache finds the class by this name
+
+
+class VectorType(types.Type):
+    pass
+
+
 VECTOR = VectorType(f"float32x{LANES}")
 register_model(VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
 
@@ -131,10 +136,12 @@ def _pointer(context: Any, builder: Any, kind: Any, array: Any, index: Any, targ
 
 @intrinsic
 def unchecked(_: Any, array: Any, start: Any) -> Any:
-    """The array from `start` on, as a bare pointer: indexing it spends nothing on negative indexes."""
+    """The array from `start` on, as a bare pointer, whose indexing has no test for negatives."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _pointer(context, builder, array, *values, context.get_data_type(array.dtype))
+        return _pointer(
+            context, builder, array, values[0], values[1], context.get_data_type(array.dtype)
+        )
 
     return types.CPointer(array.dtype)(array, types.intp), generate
 
@@ -142,7 +149,9 @@ def unchecked(_: Any, array: Any, start: Any) -> Any:
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_pointer(context, builder, array, *values, _FLOATS), align=4)
+        return builder.load(
+            _pointer(context, builder, array, values[0], values[1], _FLOATS), align=4
+        )
 
     return VECTOR(array, types.intp), generate
 
@@ -150,7 +159,9 @@ def load(_: Any, array: Any, index: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _pointer(context, builder, array, *values[:2], _FLOATS), align=4)
+        builder.store(
+            values[2], _pointer(context, builder, array, values[0], values[1], _FLOATS), align=4
+        )
 
     return types.void(array, types.intp, VECTOR), generate
 

@@ -74,11 +74,11 @@ class Burst:
     def checked(self, estimate: Noise) -> Noise:
         """Texture inflates an estimate from one picture. The frames' differences have none."""
         share = min(OVERVIEW_GAIN * float(np.median(self.noise_shares or [1])), 1)
-        return Noise(*(tuple(np.multiply(each, share)) for each in (estimate.a, estimate.b)))
+        return Noise(tuple(np.multiply(estimate.a, share)), tuple(np.multiply(estimate.b, share)))
 
     def shifts(self) -> Image:
-        """[frames, 2]: where each frame's center lies in the first, less where it lies in itself."""
-        middle = [np.float32([side / 2]) for side in self.exposures[0].motion.size]
+        """[frames, 2]: how far each frame's center lies from the first one's."""
+        middle = [np.array([side / 2], np.float32) for side in self.exposures[0].motion.size]
         return np.array(
             [np.subtract(each.motion(*middle), middle)[:, 0] for each in self.exposures]
         )
@@ -124,13 +124,13 @@ def align_burst(
         return Exposure(shot.values, shot.pattern, motion.resized(size), found.gain, found.trust)
 
     seen, at_once = (
-        {xxhash.xxh3_64_digest(reference)},
+        {xxhash.xxh3_64_digest(reference.data)},
         min(first.values.threads or threads.available(), 4),
     )
     for start in range(0, len(others), at_once):
         tasks = []
         for shot in others[start : start + at_once]:
-            digest = xxhash.xxh3_64_digest(colors := _overview(shot, halved))
+            digest = xxhash.xxh3_64_digest((colors := _overview(shot, halved)).data)
             tasks.append((shot, None if digest in seen else colors))
             seen.add(digest)
         pool = threads.pool(first.values.threads)

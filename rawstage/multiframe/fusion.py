@@ -89,7 +89,7 @@ class Fuse(Stage):
     ) -> None:
         self.exposures, self.optics, self.recognizer = exposures, optics, recognizer
         self.gains, self.extent = gains.astype(np.float32), size
-        self.a, self.b = (np.float32(each[: len(gains)]) for each in (noise.a, noise.b))
+        self.a, self.b = (np.array(each[: len(gains)], np.float32) for each in (noise.a, noise.b))
         # Whole pixels of the frames, so that recognition sees their grid.
         context = recognizer.context if recognizer else 0
         self.halo = int(np.ceil(optics.reach / optics.scale + SETTLING + context) * optics.scale)
@@ -113,17 +113,21 @@ class Fuse(Stage):
         )
         sampling = Sampling(self.optics, start.shape, rows, columns, channels)
         counts, kept = [len(each[0]) for each in parts], sampling.kept
-        lifts = np.repeat(np.float32([each.gain for each in self.exposures]), counts)[kept]
+        lifts = np.repeat(np.array([each.gain for each in self.exposures], np.float32), counts)[
+            kept
+        ]
         channels, gains = channels[kept], self.gains[channels[kept]]
         lifts *= gains
         variance = (
             self.a[channels] * lifts * sampling.project(start).clip(0) + self.b[channels] * lifts**2
         )
         moved = MOTION_ERROR + PIXEL_ERROR / self.optics.scale**2
-        doubts = np.where(np.flatnonzero(kept) < counts[0], *np.float32([OPTICS_ERROR, moved]))
+        doubts = np.where(
+            np.flatnonzero(kept) < counts[0], *np.array([OPTICS_ERROR, moved], np.float32)
+        )
         variance += (doubts * contrast[rows[kept].astype(int), columns[kept].astype(int)]) ** 2
         # A frame shows new detail only as far as its pixels fall between the first one's.
-        between = sum(np.sin(np.pi * each[kept]) ** 2 for each in places).clip(0, 0.5) * 2
+        between = (np.sin(np.pi * np.array(places)[:, kept]) ** 2).sum(0).clip(0, 0.5) * 2
         precisions = trust[kept] / (variance + LEAST_NOISE**2)
         return sampling, values[kept] * gains, precisions, trust[kept] * between
 
@@ -142,7 +146,7 @@ class Fuse(Stage):
         )
         news = ndimage.uniform_filter(sampling.spread(novelty).sum(0), 2 * window + 1) * scale**2
         constraints, news = (sampling, values, precisions), news / (news + HALF_SURE)
-        shares = np.float32([CONTRAST_SHARES, NOISE_SHARES])[..., None, None]
+        shares = np.array([CONTRAST_SHARES, NOISE_SHARES], np.float32)[..., None, None]
         spreads = shares[0] * slope + shares[1] * noise * (2 / scale)
         steps = round(STEPS * max(scale / 2, 1) * (3 if np.prod(self.extent) < SMALL else 1))
         prior = DerivativePrior((1 - ALIASED * news) * expected, spreads)

@@ -66,21 +66,22 @@ def limit(optics: Optics, shifts: Image, noise: float) -> Limit:
     power *= (
         CONTRAST**2 / (power * (2 * np.sin(np.pi * along.repeat(side))) ** 2)[highest <= 0.5].sum()
     )
-    spectra = np.fft.fft2(constraints.reshape(-1, side, side)).reshape(len(constraints), -1)
 
-    def unexplained(seen: Image) -> Image:
+    def unexplained(rows: Image) -> Image:
+        rows = np.linalg.qr(rows, "r")  # says the same, in no more rows than there are unknowns
+        seen = np.fft.fft2(rows.reshape(-1, side, side)).reshape(len(rows), -1)
         weighted = seen * power
         covariance = (weighted @ seen.conj().T).real + noise**2 * np.eye(len(seen))
         return power - (weighted.conj() * np.linalg.solve(covariance, weighted)).sum(0).real
 
-    left, finest = unexplained(spectra), highest > optics.scale / 4
+    left, finest = unexplained(constraints), highest > optics.scale / 4
     return Limit(
         optics.scale,
         unseen / side**2,
         (optics.scale * optics.width) ** 2,
         None if unseen else float(strengths[0] / strengths[-1]),
         float(255 * np.sqrt(left.sum())),
-        float(255 * np.sqrt(unexplained(spectra[: pixels**2]).sum())),
+        float(255 * np.sqrt(unexplained(constraints[: pixels**2]).sum())),
         float(1 - left[finest].sum() / power[finest].sum()),
     )
 
@@ -99,6 +100,4 @@ def warning(optics: Optics, shifts: Image, noise: float) -> list[str]:
         if s < optics.scale
     ]
     best = largest_supported(lower)
-    return [
-        f"{optics.scale:g}× is past the {best:g}× that these frames support; finer detail is the prior's"
-    ]
+    return [f"{optics.scale:g}× is past the {best:g}× that these frames support"]

@@ -23,7 +23,7 @@ from rawstage.regions import Image, Region, Size, whole
 FORMAT, VERSION = "rawstage prior", 1
 NOTE = "detail is inferred from the examples of a recognition prior, not measured"
 LEVEL_WEIGHTS = (1.0, 0.5, 0.25)
-FEATURE_WEIGHTS = np.float32([1, 0.5, 0.5, 0.5, 0.5, 0.5])
+FEATURE_WEIGHTS = np.array([1, 0.5, 0.5, 0.5, 0.5, 0.5], np.float32)
 NEIGHBORS, MAX_INDEXED = {True: 24, False: 4}, 1_500_000  # by whether the class is aligned
 LEAST_SPREAD = 0.02
 FINER_FROM = 3  # frames
@@ -78,13 +78,15 @@ def shrunk(fine: Image, optics: Optics, offset: Size = (0, 0)) -> Image:
         int(optics.reach + optics.scale) + 1,
         [int(side // optics.scale) for side in fine.shape],
     )
-    places = (
+    rows, columns = (
         optics.fine(each) + start + rim
         for each, start in zip(np.indices(size), offset, strict=True)
     )
     padded = np.pad(fine.astype(np.float32), rim, "edge")[None]
     return (
-        Sampling(optics, padded.shape, *places, np.zeros(size, int)).project(padded).reshape(size)
+        Sampling(optics, padded.shape, rows, columns, np.zeros(size, int))
+        .project(padded)
+        .reshape(size)
     )
 
 

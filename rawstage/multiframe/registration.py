@@ -1,5 +1,6 @@
 """Finds where each part of a frame lies in the first frame, and whether it still fits there."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -75,7 +76,7 @@ def pyramid(image: Image) -> list[Image]:
     return levels
 
 
-def _inside(places: list[Image], size: Size, rim: float = 0) -> Image:
+def _inside(places: Sequence[Image], size: Size, rim: float = 0) -> Image:
     rows, columns = places
     return (
         (rows >= rim)
@@ -166,7 +167,7 @@ def _with_local(first: Image, frame: Image, motion: Motion) -> Motion:
         misses * misses,
     )
     yy, yx, xx, ye, xe, ee = (_tile_sums(each, tiles) for each in products)
-    normal = np.moveaxis([[yy, yx], [yx, xx]], (0, 1), (2, 3)) + 1e-9 * np.eye(2)
+    normal = np.moveaxis(np.array([[yy, yx], [yx, xx]]), (0, 1), (2, 3)) + 1e-9 * np.eye(2)
     noise = 16 * ee / TILE**2  # with room for aliasing, and for noise that neighbors share
     damped = normal + (noise + 0.02 * (yy + xx))[..., None, None] * np.eye(2)
     step = np.linalg.solve(damped, np.stack([ye, xe], -1)[..., None])[..., 0]

@@ -1,14 +1,15 @@
 """The installed and shipped profiles, and which of them belongs to a camera."""
 
+import json
 import os
 import re
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
 import platformdirs
 
 from rawstage.errors import ProfileError, cause
-from rawstage.files import atomic
+from rawstage.files import archive, atomic
 from rawstage.inference.model import Model
 from rawstage.options import PathName
 from rawstage.profile import storage
@@ -111,3 +112,14 @@ def install(source: PathName, name: str | None = None, overwrite: bool = False) 
     with atomic.writing(target) as file:
         file.write(data)
     return target
+
+
+def signature(camera: Camera) -> str:
+    """The camera, and a hash of the profile that is its own today."""
+    path = choose(camera).path
+    return json.dumps([*astuple(camera), path != storage.GENERIC and archive.digest(path)])
+
+
+def still_chosen(earlier: str) -> bool:
+    """Whether an earlier signature, if there is one, would be the same today."""
+    return not earlier or signature(Camera(*json.loads(earlier)[:3])) == earlier

@@ -19,7 +19,7 @@ def _normalize(
     values: Image, black: Image, scale: Image, rows: Image, columns: Image, limit: Image
 ) -> bool:
     """`black` and `scale` repeat down the rows. Says whether any count is past `limit`."""
-    past = 0
+    past = np.int32(0)
     for channel in range(len(values)):
         for y in range(values.shape[1]):
             phase, row, offset = y % black.shape[1], values[channel, y], rows[y]
@@ -27,7 +27,7 @@ def _normalize(
             for x in range(len(row)):
                 past |= np.int32(row[x] > top)
                 row[x] = (row[x] - blacks[x] - columns[x] - offset) * scales[x]
-    return past != 0
+    return bool(past)
 
 
 @kernel
@@ -38,7 +38,7 @@ def _fullness(values: Image, ramp: Image, colors: Image, reach: int, fullness: I
     gain, offset = ramp
     for channel in range(len(values)):
         for y in range(rows):
-            row, marks, found = values[channel, y], own[reach:], 0
+            row, marks, found = values[channel, y], own[reach:], np.int32(0)
             for x in range(columns):
                 marks[x] = min(max(row[x] * gain + offset, np.float32(0)), np.float32(255))
                 found |= np.int32(marks[x])
@@ -115,7 +115,7 @@ class Normalize(Stage):
                 if stored is not None:
                     delta[:] = stored[part]
         fullness = None
-        if _normalize(values, black, scale, *deltas, self.limit) and self.saturation:
+        if _normalize(values, black, scale, deltas[0], deltas[1], self.limit) and self.saturation:
             fullness = np.zeros((3, *region.size), np.uint8)
             gain = 255 / (FULL - NEARLY_FULL)
             ramp = np.array([gain / self.saturation, -gain * NEARLY_FULL], np.float32)
@@ -123,6 +123,6 @@ class Normalize(Stage):
             _fullness(values, ramp, colors.copy(), self.reach, fullness)
         if self.dark is not None:  # only now, since clipping is judged on the counts
             dark = self.dark[region.slices].astype(np.float32)[None]
-            _normalize(dark, black, scale, *deltas, self.limit)
+            _normalize(dark, black, scale, deltas[0], deltas[1], self.limit)
             values -= dark
         return replace(patch, fullness=fullness)

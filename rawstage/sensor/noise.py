@@ -41,7 +41,7 @@ def _blocks(capture: Capture) -> Image:
     """[site, n, SIDE, SIDE] from strips spread down the frame."""
     (rows, columns), side = capture.size, 2 * SIDE
     rendering = Rendering(capture.pixels, [Normalize(capture.levels, capture.pattern)])
-    tops = np.arange(0, rows - side + 1, side * max(rows // side // STRIPS, 1))
+    tops = np.arange(0, rows - side + 1, side * max(rows // side // STRIPS, 1)).tolist()
     strips = [rendering.region(Region(top, 0, top + side, columns)).values[0] for top in tops]
     blocks = sliding_window_view(np.array(strips), side, 2)[:, :, ::side].swapaxes(1, 2)
     return blocks.reshape(-1, SIDE, 2, SIDE, 2).transpose(2, 4, 0, 1, 3).reshape(4, -1, SIDE, SIDE)

@@ -9,6 +9,7 @@ from synthetic.dng import GAINS, TO_SRGB, mosaic_of
 
 import rawstage
 from benchmarks.peers import PEERS
+from benchmarks.scenes import table
 from rawstage.color.spaces import SRGB_CURVE
 from rawstage.comparison import sheet
 
@@ -59,13 +60,14 @@ def run(picture: Path | None = None) -> None:
     for tier in ("fast", "standard", "best"):
         methods[tier] = lambda m, tier=tier: rawstage.demosaic(m, "RGGB", tier, (1, 1, 1), 1)
     crops = {name: [] for name in ("truth", *methods)}
-    print(f"| {' / '.join(KINDS)} | {' | '.join(methods)} |\n|---{'|---' * len(methods)}|")
+    rows = {}
     for chart in CHARTS:
         truth, mosaic = exposure(chart)
         results = {name: method(mosaic) for name, method in methods.items()}
         cells = (" / ".join(f"{v:.1f}" for v in measure(each, truth)) for each in results.values())
-        print(f"| {chart} | {' | '.join(cells)} |")
+        rows[chart] = list(cells)
         for name, each in ({"truth": truth} | results).items():
             crops[name].append(shown(each)[48:112, 56:120].round().astype(np.uint8))
+    table([" / ".join(KINDS), *methods], rows)
     if picture:
         sheet(crops, list(CHARTS), zoom=3).save(picture)

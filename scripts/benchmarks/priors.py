@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
 import rawstage
+from benchmarks.scenes import table
 from rawstage.multiframe.formation import Optics, Sampling
 from rawstage.multiframe.solver import DerivativePrior, solve
 
@@ -88,7 +89,7 @@ def text_errors() -> list[float]:
 
 
 def face_errors(faces: Path, people: range) -> dict[tuple[int, int], np.ndarray]:
-    """By scale and frames. Files are named sNN_MM.png; each person is left out of their own prior."""
+    """By scale and frames. Files are named sNN_MM.png; no one is in their own prior."""
     pictures = {
         path.stem: np.asarray(Image.open(path))[:, 2:90] for path in sorted(faces.glob("s*.png"))
     }
@@ -107,8 +108,6 @@ def run(faces: Path | None) -> None:
     rows = {"text, 2×, 1": text_errors()}
     for (scale, count), values in (face_errors(faces, range(1, 41, 3)) if faces else {}).items():
         rows[f"faces, {scale}×, {count}"] = values
-    print(
-        "| class, scale, frames | cubic spline | smoothness prior | recognition prior |\n|---|---|---|---|"
+    table(
+        ["class, scale, frames", "cubic spline", "smoothness prior", "recognition prior"], rows, 1
     )
-    for name, values in rows.items():
-        print(f"| {name} | {' | '.join(f'{each:.1f}' for each in values)} |")

@@ -1,6 +1,6 @@
 """The shape of each shipped model, and how long it trains."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from training import demosaicing, denoising, upscaling
@@ -85,4 +85,16 @@ RECIPES = {
         batch=12,
         size=56,
     ),
+}
+
+# What each part of `standard` is worth: short runs, alike in all but that part.
+_SHORT = replace(RECIPES["standard"], steps=4000, rate=0.01)
+VARIANTS = {
+    "one interpolator": replace(_SHORT, passes=(PassShape(4.2),)),
+    "banks without BP": replace(
+        _SHORT, passes=(*_SHORT.passes[:-1], replace(AGREEMENT, prior=False))
+    ),
+    "BP, derivative prior off": replace(_SHORT, alpha=0.0),
+    "BP, α = 2": replace(_SHORT, alpha=2.0),
+    "BP, α = 0.7": _SHORT,
 }

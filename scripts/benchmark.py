@@ -1,0 +1,48 @@
+#!/usr/bin/env python3
+"""Reproduce the tables of docs/benchmarks.md, as Markdown, from data that you name.
+
+RawTherapee's rows need `rawtherapee-cli`, plots the `plots` extra, and `parts` the `train` extra.
+"""
+
+import argparse
+from pathlib import Path
+
+from benchmarks import adapting, artifacts, enlarging, priors, quality, speed
+from benchmarks.scenes import Scene, photos
+
+NEEDS_RAW = ("demosaicing", "parts", "speed", "upscaling", "bursts", "merging", "adapting")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=(*NEEDS_RAW, "artifacts", "priors"))
+    parser.add_argument("--pictures", type=Path, nargs="+", default=[], help="folders of test sets")
+    parser.add_argument(
+        "--raw", type=Path, nargs="+", help="Bayer RAW files; timings use the first"
+    )
+    parser.add_argument("--faces", type=Path, help="the ORL faces, as sNN_MM.png")
+    parser.add_argument("--checkpoints", type=Path, default=Path("checkpoints"))
+    parser.add_argument("--figure", type=Path, help="where to draw the plot or the crops")
+    args = parser.parse_args()
+    if args.what in NEEDS_RAW and not args.raw:
+        parser.error(f"{args.what} needs --raw")
+    sets = {folder.name: photos(folder) for folder in args.pictures}
+
+    def scenes() -> list[Scene]:
+        return list(map(Scene.of, args.raw))
+
+    {
+        "demosaicing": lambda: quality.demosaicing(sets, scenes(), args.raw[0], args.figure),
+        "parts": lambda: quality.parts(sets, scenes(), args.checkpoints),
+        "speed": lambda: (speed.conversions(args.raw[0]), speed.start_and_vectors(args.raw[0])),
+        "upscaling": lambda: enlarging.upscaling(sets, scenes(), args.figure),
+        "bursts": lambda: enlarging.bursts(scenes()),
+        "merging": lambda: speed.merging(args.raw[0]),
+        "adapting": lambda: adapting.run(args.raw),
+        "artifacts": lambda: artifacts.run(args.figure),
+        "priors": lambda: priors.run(args.faces),
+    }[args.what]()
+
+
+if __name__ == "__main__":
+    main()
