@@ -12,7 +12,7 @@ from rawstage.regions import Image, Region, Stage, whole
 
 NEARLY_BALANCED = (0.35, 0.55)  # log gains: below the first none is applied, past the second all
 ROWS, COLUMNS = 48, 384  # at most
-BRIGHT_PERCENTILE, INNER_BRIGHT, MAX_INNER_STOPS = 99, 1.4, 8
+BRIGHT_PERCENTILE, INNER_BRIGHT, MAX_INNER_STOPS = 99, 2.4, 8
 
 
 @dataclass(frozen=True)

@@ -113,7 +113,8 @@ def _line(result: "Result") -> str:
     if result.status == "failed":
         return f"{result.source}: {result.error}"
     if result.status == "outdated":
-        return f"{result.source}: {result.output} was made with other options or another profile; --overwrite replaces it"
+        made = f"{result.output} was made with other options or another profile"
+        return f"{result.source}: {made}; --overwrite replaces it"
     details = "; ".join([f"profile {result.profile}"] * bool(result.profile) + list(result.notes))
     return f"{result.source} -> {result.output}" + f" ({details})" * bool(details)
 

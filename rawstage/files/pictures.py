@@ -70,7 +70,7 @@ def _read_tiff(data: bytes) -> Picture:
     _check_size(page.imagewidth, page.imagelength)
     if page.is_dng or page.photometric not in (0, 1, kinds.RGB, kinds.PALETTE, kinds.YCBCR):
         raise FileError("only gray and RGB pictures can be read, not CMYK, Lab or RAW")
-    if sum(not each.keyframe.is_reduced for each in tiff.pages[:8]) > 1:
+    if sum(not each.aspage().is_reduced for each in tiff.pages[:8]) > 1:
         raise FileError("the TIFF has several pages; save each as a file")
     pixels = page.asarray()
     pixels = np.atleast_3d(np.moveaxis(pixels, 0, -1) if page.axes.startswith("S") else pixels)

@@ -100,42 +100,41 @@ def link_row(memory: Array, at: Array, width: int, prior: Array, count: int, kin
 
 @helper
 def _sweep(
-    memory: Array, planes: tuple[int, ...], count: int, length: int, step: int, pitch: int
+    memory: Array, planes: tuple[int, ...], count: int, size: tuple[int, int], step: int, pitch: int
 ) -> None:
-    """Exact beliefs, up to scale, on LANES chains side by side.
+    """Exact beliefs, up to scale, on chains side by side. `size` is their length and number.
 
     `planes` locates the first node's likelihoods, beliefs and links, and room for two messages.
     Nodes lie `step` apart, and a node's planes `pitch` apart.
     """
-    likelihoods, beliefs, links, message = planes
-    sending = message + count * LANES
+    (likelihoods, beliefs, links, messages), (length, width) = planes, size
+    sending = messages + count * width
     for backward in range(2):
-        for state in range(count):
-            store(memory, message + state * LANES, splat(1.0))
+        for x in range(0, count * width, LANES):
+            store(memory, messages + x, splat(1.0))
         from_pitch, to_pitch = (pitch, count * pitch) if backward else (count * pitch, pitch)
         for index in range(length):
-            node = (length - 1 - index if backward else index) * step
-            total = splat(0.0)
-            for state in range(count):
-                total = total + load(memory, message + state * LANES)
-            scale = 1.0 / total
-            for state in range(count):
-                cell = node + state * pitch
-                incoming = load(memory, message + state * LANES) * scale
-                product = load(memory, likelihoods + cell) * incoming
-                store(memory, sending + state * LANES, product)
-                if backward:
-                    product = load(memory, beliefs + cell) * incoming
-                store(memory, beliefs + cell, product)
-            if index == length - 1:
-                break
-            link = links + node - backward * step
-            for target in range(count):
-                total = splat(0.0)
+            for x in range(0, width, LANES):
+                node = (length - 1 - index if backward else index) * step + x
+                message, total = messages + count * x, splat(0.0)
                 for state in range(count):
-                    fit = load(memory, link + state * from_pitch + target * to_pitch)
-                    total = multiply_add(load(memory, sending + state * LANES), fit, total)
-                store(memory, message + target * LANES, total)
+                    total = total + load(memory, message + state * LANES)
+                scale = 1.0 / total
+                for state in range(count):
+                    cell = node + state * pitch
+                    incoming = load(memory, message + state * LANES) * scale
+                    product = load(memory, likelihoods + cell) * incoming
+                    store(memory, sending + state * LANES, product)
+                    if backward:
+                        product = load(memory, beliefs + cell) * incoming
+                    store(memory, beliefs + cell, product)
+                link = links + node - backward * step
+                for target in range(count if index < length - 1 else 0):
+                    total = splat(0.0)
+                    for state in range(count):
+                        fit = load(memory, link + state * from_pitch + target * to_pitch)
+                        total = multiply_add(load(memory, sending + state * LANES), fit, total)
+                    store(memory, message + target * LANES, total)
 
 
 @helper
@@ -151,26 +150,22 @@ def sweep_field(
     stride, step = (2 * count + 2 * pairs) * pitch, (2 * count + pairs) * LANES
     turned = spare + 2 * count * LANES
     for top in range(margin, rows - margin, LANES):
-        for plane in range(2 * count + pairs):
-            if not count <= plane < 2 * count:
-                for y in range(0, LANES, REGISTER):
-                    for x in range(0, columns, REGISTER):
-                        source = field + (top + y) * stride + plane * pitch + x
-                        transpose(
-                            memory, source, stride, turned + x * step + plane * LANES + y, step
-                        )
+        for y in range(0, LANES, REGISTER):
+            for plane in range(2 * count + pairs):
+                for x in range(0, 0 if count <= plane < 2 * count else columns, REGISTER):
+                    source = field + (top + y) * stride + plane * pitch + x
+                    transpose(memory, source, stride, turned + x * step + plane * LANES + y, step)
         first = turned + margin * step
         planes = (first, first + count * LANES, first + 2 * count * LANES, spare)
-        _sweep(memory, planes, count, columns - 2 * margin, step, LANES)
+        _sweep(memory, planes, count, (columns - 2 * margin, LANES), step, LANES)
         for plane in range(count, 2 * count):
             for y in range(0, LANES, REGISTER):
                 for x in range(0, columns, REGISTER):
                     target = field + (top + y) * stride + plane * pitch + x
                     transpose(memory, turned + x * step + plane * LANES + y, step, target, stride)
-    for x in range(0, columns, LANES):
-        first = field + margin * stride + x
-        planes = (first + count * pitch, first, first + (2 * count + pairs) * pitch, spare)
-        _sweep(memory, planes, count, rows - 2 * margin, stride, pitch)
+    first, width = field + margin * stride, (columns + LANES - 1) // LANES * LANES
+    planes = (first + count * pitch, first, first + (2 * count + pairs) * pitch, spare)
+    _sweep(memory, planes, count, (rows - 2 * margin, width), stride, pitch)
 
 
 @helper

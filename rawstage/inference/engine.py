@@ -12,7 +12,7 @@ from rawstage.inference.schedule import Buffer, Kind, Schedule
 from rawstage.inference.vectors import LANES, unchecked
 from rawstage.jit import kernel
 
-COLUMNS, ROWS = 256, 136  # of a tile, halo included; the same on every CPU, so results are too
+COLUMNS, ROWS = 320, 140  # of a tile, halo included; the same on every CPU, so results are too
 PITCH = COLUMNS + 16  # room for taps past the ends, and planes spread over the cache's sets
 SWEEP_HALO = 2  # cells that only lend their messages to the ones kept
 
@@ -28,9 +28,9 @@ def _run(
     steps: Array,
     operands: Array,
     numbers: Array,
-    size: tuple[int, int, int],
+    size: tuple[int, int, int, int],
 ) -> None:
-    rows, columns, spare = size
+    rows, columns, spare, pitch = size
     width = (columns + LANES - 1) // LANES * LANES
     at = unchecked(addresses, 0)
     first = 0
@@ -40,7 +40,7 @@ def _run(
             last += 1
         if steps[first, 0] == Kind.SWEEP:
             extent = (steps[first, 1], rows, columns)
-            sweep_field(memory, operands[0, steps[first, 2]], spare, steps[first, 5], extent, PITCH)
+            sweep_field(memory, operands[0, steps[first, 2]], spare, steps[first, 5], extent, pitch)
         for lead in range(rows):
             for index in range(first, last):
                 kind, margin, start, stop, offset, a, b, c = steps[index]
@@ -125,7 +125,7 @@ class Engine:
             raise ValueError(f"a tile of {rows}×{columns} cells does not fit the engine")
         self._view(self._one, 1)[0, :2] = ((1,), (0,))
         addresses = np.empty(self._program[1].shape[1], np.int64)
-        _run(self._memory(), addresses, *self._program, (rows, columns, self._spare))
+        _run(self._memory(), addresses, *self._program, (rows, columns, self._spare, PITCH))
         return self._view(self._estimate)
 
 

@@ -68,7 +68,8 @@ def limit(optics: Optics, shifts: Image, noise: float) -> Limit:
     )
 
     def unexplained(rows: Image) -> Image:
-        rows = np.linalg.qr(rows, "r")  # says the same, in no more rows than there are unknowns
+        # R of QR says the same, in no more rows than there are unknowns.
+        rows = np.asarray(np.linalg.qr(rows, "r"))
         seen = np.fft.fft2(rows.reshape(-1, side, side)).reshape(len(rows), -1)
         weighted = seen * power
         covariance = (weighted @ seen.conj().T).real + noise**2 * np.eye(len(seen))

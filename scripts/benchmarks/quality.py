@@ -14,6 +14,7 @@ from benchmarks.scenes import Scene, photo_score, sensor_scores, table, with_noi
 from benchmarks.speed import TIERS, best_time, tiled
 from rawstage.calibration.reports import figure
 from rawstage.inference.model import Layer, Model
+from rawstage.survey import INNER_BRIGHT
 
 SENSOR = ("sensor", "with noise")
 
@@ -84,7 +85,7 @@ def parts(sets: dict[str, list[np.ndarray]], scenes: list[Scene], checkpoints: P
 
     @torch.no_grad()
     def run(model: Model, mosaic: np.ndarray) -> np.ndarray:
-        gain, rim = 1.4 / float(np.percentile(mosaic, 99)), 24
+        gain, rim = INNER_BRIGHT / float(np.percentile(mosaic, 99)), 24
         padded = torch.from_numpy(np.pad(gain * mosaic, rim, "reflect")).float()[None, None]
         rgb = task.expand(task.demosaic(model, task.compress(task.pixel_unshuffle(padded, 2))))
         rim = (rgb.shape[2] - len(mosaic)) // 2

@@ -13,6 +13,7 @@ from rawstage.inference.plain import align
 from training.network import SITE_OFFSETS, Differentiable, Network, Plane
 from training.patches import Pool, to_display
 
+OVERSHOOT_WEIGHT = 0.25
 COLOR_DIFFERENCES = np.array([[(rgb[color], rgb[1]) for rgb in RGB_PLANES] for color in (0, 2)])
 
 
@@ -40,8 +41,8 @@ def photograph(pool: Pool, rng: np.random.Generator, count: int, size: int):
     blown = column(sometimes(0.05))
     limits = column(rng.uniform((1.2, 1, 1.2), (2.4, 1, 2.2), (count, 3)))
     truth = truth + blown * ((truth * 3).minimum(limits) - truth)
-    stops = rng.uniform(-0.2, 1.1, (count, 1)) - sometimes(0.15) * rng.uniform(0, 3, (count, 1))
-    stops = stops + rng.normal(0, 0.1, (count, 3)) * (1 + 2 * sometimes(0.2))
+    stops = rng.uniform(0.4, 1.7, (count, 1)) - sometimes(0.15) * rng.uniform(0, 3, (count, 1))
+    stops = stops + rng.normal(0, 0.07, (count, 3)) * (1 + 3 * sometimes(0.1))
     return truth, matrices, column(2**stops)
 
 
@@ -64,13 +65,25 @@ def demosaic(model: Model, planes: torch.Tensor) -> torch.Tensor:
     return pixel_shuffle(state[:, np.transpose(RGB_PLANES).ravel()], 2)
 
 
+def mixed(matrix: torch.Tensor, rgb: torch.Tensor) -> torch.Tensor:
+    return (matrix @ rgb.flatten(2)).unflatten(2, rgb.shape[2:])
+
+
+def _local_maximum(planes: torch.Tensor) -> torch.Tensor:
+    for axis in (2, 3):
+        planes = planes.maximum(planes.roll(1, axis)).maximum(planes.roll(-1, axis))
+    return planes
+
+
 def seen_error(result: torch.Tensor, truth: torch.Tensor, matrices: torch.Tensor) -> torch.Tensor:
-    """Each patch's mean squared error, as a screen would show it."""
-    result, truth = (to_display(matrices @ each.flatten(2)) for each in align(result, truth))
-    return (result - truth).square().mean((1, 2))
+    """Each patch's mean squared error as a screen would show it, with overshoot counting extra."""
+    result, truth = (to_display(mixed(matrices, each)) for each in align(result, truth))
+    low, high = (sign * _local_maximum(sign * truth) for sign in (-1, 1))
+    overshoot = result - result.detach().clamp(low, high)
+    return ((result - truth).square() + OVERSHOOT_WEIGHT * overshoot.square()).mean((1, 2, 3))
 
 
 def errors(model: Model, pool: Pool, rng: np.random.Generator, count: int, size: int):
     truth, matrices, gains = photograph(pool, rng, count, size)
-    planes = compress(sample(truth, rng, noisy=0.12) * gains[:, MEASURED])
+    planes = compress(sample(truth, rng, noisy=0.08) * gains[:, MEASURED])
     return seen_error(expand(demosaic(model, planes)) / gains, truth, matrices)

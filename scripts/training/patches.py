@@ -148,8 +148,8 @@ def _recolor(patch: torch.Tensor, kind: str, rng: np.random.Generator) -> tuple[
     if rng.random() < 0.2:
         patch = patch[rng.permutation(3)]
     style = rng.random() if kind == "picture" else 1
-    if style < 0.55:
-        return (_soften_color if style < 0.3 else _enrich_color)(patch, rng), torch.eye(3)
+    if style < 0.54:
+        return (_soften_color if style < 0.16 else _enrich_color)(patch, rng), torch.eye(3)
     matrix = _camera_matrix(rng) if rng.random() < 0.55 else torch.eye(3)
     patch = torch.tensordot(matrix.inverse(), patch, 1).clamp(0)
     return _aberrate(patch, rng) if kind == "picture" and rng.random() < 0.3 else patch, matrix

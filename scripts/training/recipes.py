@@ -33,7 +33,7 @@ RECIPES = {
     "standard": Recipe(
         demosaicing,
         (PassShape(3.7, 4, 16, 3, 0, NARROW), PassShape(2, 4, 16, 1.6, 0, NARROW), AGREEMENT),
-        steps=95_000,
+        steps=114_000,
         rate=0.005,
         batch=12,
         size=56,
@@ -68,7 +68,7 @@ RECIPES = {
             PassShape((5.3, -1, -1), 8, 16, (4.5, 2, 2), 8, ((32, 1),), True),
             PassShape((2.3, 3.6, 3.6), 2, 8, (2.2, -1, -1), 0, NARROW, prior=True),
         ),
-        steps=15_000,
+        steps=12_000,
         rate=0.005,
         batch=10,
         size=64,

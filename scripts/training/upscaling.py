@@ -13,15 +13,11 @@ from rawstage.inference.model import SITES, Model
 from rawstage.inference.plain import align, trim
 from rawstage.inference.upscale import FORMATIONS, Formation
 from rawstage.profile import storage
-from training.demosaicing import compress, expand, photograph, sample, seen_error
+from training.demosaicing import compress, expand, mixed, photograph, sample, seen_error
 from training.network import Differentiable, Network, Plane
 from training.patches import Pool, blur, to_display
 
 TO_PLANES = torch.tensor(upscale.TO_PLANES).float()
-
-
-def _mixed(matrix: torch.Tensor, rgb: torch.Tensor) -> torch.Tensor:
-    return (matrix @ rgb.flatten(2)).view_as(rgb)
 
 
 def shrink(large: torch.Tensor, formation: Formation) -> torch.Tensor:
@@ -41,12 +37,12 @@ def constrain(large: torch.Tensor, small: torch.Tensor, formation: Formation) ->
 
 
 def enlarge(model: Model, light: torch.Tensor, formation: Formation) -> torch.Tensor:
-    planes = _mixed(TO_PLANES, compress(light))
+    planes = mixed(TO_PLANES, compress(light))
     estimate = Differentiable().run(model, planes)[:, 3:].unflatten(1, (SITES, 3))
     large = functional.pixel_shuffle(estimate.transpose(1, 2).flatten(1, 2), 2)
     if not formation.on_light:
         large = constrain(large, planes, formation)
-    large = expand(_mixed(TO_PLANES.inverse(), large))
+    large = expand(mixed(TO_PLANES.inverse(), large))
     return constrain(large, light, formation) if formation.on_light else large
 
 
@@ -64,12 +60,12 @@ class Pictures(Upscaling):
     @staticmethod
     def errors(model: Model, pool: Pool, rng: np.random.Generator, count: int, size: int):
         truth, matrices = pool.draw(rng, count, size)
-        truth = to_display(_mixed(matrices, truth).clamp(0, 1))
+        truth = to_display(mixed(matrices, truth).clamp(0, 1))
         small = shrink(truth, FORMATIONS["picture"]).clamp(0, 1).numpy()
         small = np.round(small * 255) / 255 if rng.random() < 0.3 else small
-        light, gain = torch.from_numpy(SRGB_CURVE.decode(small)), 2 ** rng.uniform(0.3, 1.2)
+        light, gain = torch.from_numpy(SRGB_CURVE.decode(small)), 2 ** rng.uniform(0.9, 1.8)
         result = to_display(enlarge(model, light * gain, FORMATIONS["picture"]) / gain)
-        error = _mixed(TO_PLANES, torch.sub(*align(result, truth)))
+        error = mixed(TO_PLANES, torch.sub(*align(result, truth)))
         return error.square().mean((2, 3)) @ torch.tensor([1, 0.15, 0.15])
 
 
