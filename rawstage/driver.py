@@ -4,9 +4,9 @@ Stages run back to back on each block while it is in cache. Where a stage needs 
 costly one, the chain is cut into segments, and the earlier one's blocks are shared.
 """
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -103,6 +103,33 @@ class _Segment:
         return [(self.source, block) for block in self.source.blocks(self.regions(region)[0])]
 
 
+class _Sharing:
+    """Makes each block of an earlier segment once, and drops it after its last reader."""
+
+    def __init__(self, pool: Executor) -> None:
+        self.pool, self.readers = pool, Counter[tuple[_Segment, Region]]()
+        self.blocks: dict[tuple[_Segment, Region], Future[Patch]] = {}
+
+    def expect(self, segment: _Segment, block: Region) -> None:
+        for key in segment.sources(block):
+            self.readers[key] += 1
+            if self.readers[key] == 1:
+                self.expect(*key)
+
+    def claim(self, segment: _Segment, block: Region) -> list[Future[Patch]]:
+        """The pool takes work in order, so whatever a block waits for is already running."""
+        parts = []
+        for key in segment.sources(block):
+            if key not in self.blocks:
+                source, place = key
+                self.blocks[key] = self.pool.submit(
+                    source.make, source.regions(place), self.claim(*key)
+                )
+            self.readers[key] -= 1
+            parts.append(self.blocks[key] if self.readers[key] else self.blocks.pop(key))
+        return parts
+
+
 @dataclass
 class Rendering:
     """An image, the stages to run on it, and how to store and turn the result."""
@@ -153,31 +180,9 @@ class Rendering:
         places = sorted(
             (orient_region(b, size, self.flip), b) for b in self._last.blocks(whole(size))
         )
-        readers: dict[tuple[_Segment, Region], int] = {}
-        shared: dict[tuple[_Segment, Region], Future[Patch]] = {}
-
-        def count(segment: _Segment, block: Region) -> None:
-            for key in segment.sources(block):
-                readers[key] = readers.get(key, 0) + 1
-                if readers[key] == 1:
-                    count(*key)
-
-        def start(key: tuple[_Segment, Region]) -> None:
-            # The pool takes work in order, so whatever a block waits for is already running.
-            if key not in shared:
-                segment, block = key
-                shared[key] = pool.submit(segment.make, segment.regions(block), claim(*key))
-
-        def claim(segment: _Segment, block: Region) -> list[Future[Patch]]:
-            parts = []
-            for key in segment.sources(block):
-                start(key)
-                readers[key] -= 1
-                parts.append(shared[key] if readers[key] else shared.pop(key))
-            return parts
-
+        sharing = _Sharing(pool)
         for _, block in places:
-            count(self._last, block)
+            sharing.expect(self._last, block)
         limit = BLOCKS_AHEAD * (self.threads or thread_pools.available())
         pending = deque[tuple[Image, list[Future[None]]]]()
 
@@ -189,7 +194,7 @@ class Rendering:
         try:
             for rows, group in groupby(places, lambda pair: (pair[0].top, pair[0].bottom)):
                 band = allocate(*rows)
-                work = [(b, claim(self._last, b), band, place.left) for place, b in group]
+                work = [(b, sharing.claim(self._last, b), band, place.left) for place, b in group]
                 pending.append((band, [pool.submit(self._finish, *each) for each in work]))
                 del work
                 while (len(pending) - 1) * len(pending[0][1]) >= limit:

@@ -32,7 +32,7 @@ def test_measured_samples_are_kept_exactly(rows, columns, pattern, seed):
 
 @pytest.mark.parametrize("pattern", PATTERNS)
 def test_every_pattern_beats_libraw_up_to_the_border(pattern):
-    truth = scene(301, 523)
+    truth = scene(301, 643)
     result = rawstage.demosaic(mosaic_of(truth, pattern), pattern)
     theirs = psnr(libraw(mosaic_of(truth), "AHD")[0], truth)
     assert psnr(result, truth) > theirs + 2

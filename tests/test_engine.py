@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import scene
+from helpers import psnr, scene
 from synthetic.dng import mosaic_of
 
 import rawstage
@@ -17,7 +17,7 @@ from rawstage.inference.bayer import RGB_PLANES
 from rawstage.inference.demosaic import Demosaic
 from rawstage.inference.engine import Engine
 from rawstage.inference.model import Evidence, Layer, Model, Pass, Prior
-from rawstage.inference.plain import Plain, compress, expand
+from rawstage.inference.plain import Plain, compress, expand, trim
 from rawstage.inference.validation import check_model
 from rawstage.profile import storage
 
@@ -95,14 +95,15 @@ def test_beliefs_on_a_chain_are_the_exact_marginals(along_rows):
 
 
 def test_tiles_leave_no_seams():
-    mosaic = mosaic_of(scene(300, 560) * 2.2)
-    state = Plain().run(storage.generic().models["standard"], compress(cells(mosaic))[None])
-    tiled = Rendering(
-        mosaic, [Demosaic(storage.generic().models["standard"], "RGGB", np.ones(3))]
-    ).array()
-    rim = (len(mosaic) - 2 * state.shape[2]) // 2
-    error = np.abs(tiled[rim:-rim:2, rim:-rim:2, 1] - expand(state[0, RGB_PLANES[0][1]]))
-    assert max(error.mean(0).max(), error.mean(1).max()) < 2e-4
+    model, truth = storage.generic().models["standard"], scene(330, 700) * 2.2
+    mosaic = mosaic_of(truth)
+    state = Plain().run(model, compress(cells(np.pad(mosaic, 32, "reflect")))[None])
+    untiled = expand(trim(state[0, RGB_PLANES[0][1]], (165, 350)))  # green at the red sites
+    tiled = Rendering(mosaic, [Demosaic(model, "RGGB", np.ones(3))]).array()[::2, ::2, 1]
+    wanted = truth[::2, ::2, 1]
+    assert psnr(tiled, wanted) > psnr(untiled, wanted) - 0.02
+    difference, error = np.abs(tiled - untiled), np.abs(untiled - wanted).mean()
+    assert max(difference.mean(0).max(), difference.mean(1).max()) < 0.15 * error
 
 
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="names an x86 CPU")

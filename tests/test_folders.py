@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import resource
@@ -5,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -309,3 +311,22 @@ def test_dask_finishes_the_folder_though_a_worker_is_killed(tmp_path):
             each.kill()
             each.wait()
     assert same_bytes(tmp_path / "here", out)
+
+
+@pytest.mark.parametrize("options", [{}, {"upscale": 2, "format": "dng"}], ids=str)
+def test_a_finished_picture_is_freed_without_the_garbage_collector(tmp_path, options):
+    [source] = series(tmp_path, 1, (1000, 1000))
+
+    def work():
+        rawstage.convert(source, tmp_path / "out", overwrite=True, **options)
+        rawstage.develop(source)
+
+    work()
+    gc.disable()
+    tracemalloc.start()
+    try:
+        work()
+        assert tracemalloc.get_traced_memory()[0] < source.stat().st_size / 2
+    finally:
+        tracemalloc.stop()
+        gc.enable()

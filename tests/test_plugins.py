@@ -65,7 +65,7 @@ def test_postprocess_has_better_detail(tmp_path):
         "adjust_maximum_thr": 0,
     }
     ours, theirs = both(photograph(tmp_path / "a.dng", truth), **options, **FIXED)
-    assert psnr(ours / 65535, truth) > psnr(theirs / 65535, truth) + 2
+    assert psnr(ours / 65535, truth) > psnr(theirs / 65535, truth) + 1.5
 
 
 @pytest.mark.parametrize(

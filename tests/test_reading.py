@@ -71,7 +71,7 @@ def test_what_cannot_be_decoded_is_named(tmp_path, changes, message):
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_orientations_match_libraw(tmp_path, orientation):
     path = photograph(
-        tmp_path / "a.dng", scene(270, 520, blur=2), tags=[(274, "H", 1, orientation)]
+        tmp_path / "a.dng", scene(270, 640, blur=2), tags=[(274, "H", 1, orientation)]
     )
     with rawpy.imread(str(path)) as raw:
         theirs = raw.postprocess(
@@ -79,7 +79,7 @@ def test_orientations_match_libraw(tmp_path, orientation):
         )
     [result] = rawstage.convert(path, tmp_path, linear=True, depth=8)
     assert np.abs(tifffile.imread(result.output) - theirs.astype(int)).mean() < 1
-    assert rawstage.develop(path, orientation="sensor").shape == (270, 520, 3)
+    assert rawstage.develop(path, orientation="sensor").shape == (270, 640, 3)
 
 
 @pytest.mark.parametrize("corner", [(0, 0), (2, 4), (3, 5)])

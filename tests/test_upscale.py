@@ -45,7 +45,7 @@ def test_a_picture_beats_lanczos_and_shrinks_back_to_the_input():
 
 
 def test_sensor_data_keeps_its_levels_and_its_place(tmp_path):
-    truth = scene(520, 1000, blur=0.3)
+    truth = scene(560, 1300, blur=0.3)
     path = photograph(tmp_path / "a.dng", shrunk(truth, 2))
     small, large = (rawstage.develop(path, measure=True, upscale=n) * GAINS for n in (1, 2))
     np.testing.assert_allclose(large.mean((0, 1)), small.mean((0, 1)), rtol=1e-3)

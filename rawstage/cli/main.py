@@ -62,8 +62,8 @@ def main() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("rawstage: %(message)s"))
     logging.getLogger("rawstage").addHandler(handler)
-    # Importing numba makes objects by the hundred thousand. Collecting less often saves 0.1 s.
-    gc.set_threshold(200_000)
+    # Importing numba makes objects by the hundred thousand. Collecting less often starts sooner.
+    gc.set_threshold(20_000)
     status = _run()
     gc.freeze()
     sys.exit(status)

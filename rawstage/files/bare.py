@@ -7,7 +7,7 @@ import tifffile
 
 from rawstage.capture import Capture, Levels
 from rawstage.errors import FileError, RawstageError, cause
-from rawstage.files.dng import Dng, directories
+from rawstage.files.dng import directories
 from rawstage.files.raw import check_size
 from rawstage.regions import Image
 
@@ -17,15 +17,11 @@ def bare_mosaic(data: bytes) -> Image | None:
     try:
         if data.startswith(b"\x93NUMPY"):
             return np.load(io.BytesIO(data), allow_pickle=False)
-        pages = directories(data)
-        if (
-            len(pages) != 1
-            or Dng.among(pages)
-            or pages[0].photometric != tifffile.PHOTOMETRIC.MINISBLACK
-        ):
-            return None
-        check_size(pages[0].imagelength, pages[0].imagewidth)
-        return pages[0].asarray()
+        with directories(data) as pages:
+            if len(pages) != 1 or pages[0].photometric != tifffile.PHOTOMETRIC.MINISBLACK:
+                return None
+            check_size(pages[0].imagelength, pages[0].imagewidth)
+            return pages[0].asarray()
     except RawstageError:
         raise
     except Exception as error:

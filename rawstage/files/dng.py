@@ -1,6 +1,8 @@
 """What a DNG says that LibRaw does not pass on."""
 
+import contextlib
 import io
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -22,15 +24,15 @@ ILLUMINANTS |= {1: 5500, 2: 4150, 3: 2850, 4: 5500, 9: 5500, 10: 6500, 11: 7500,
 ILLUMINANTS |= {13: 5050, 14: 4150, 15: 3525, 16: 2925}
 
 
-def directories(data: bytes) -> list[Any]:
+@contextlib.contextmanager
+def directories(data: bytes) -> Iterator[list[Any]]:
     """A TIFF-based file's image directories; none for other files."""
     pages: list[Any] = []
-    try:
-        for page in tifffile.TiffFile(io.BytesIO(data)).pages[:16]:
-            pages += [page, *(page.pages or [])[:16]]
-    except Exception:  # many RAW formats only resemble TIFF; LibRaw has the last word
-        pass
-    return pages
+    with io.BytesIO(data) as stream:  # closed, or tifffile's cycles would keep the bytes alive
+        with contextlib.suppress(Exception):  # many RAW formats only resemble TIFF
+            for page in tifffile.TiffFile(stream).pages[:16]:
+                pages += [page, *(page.pages or [])[:16]]
+        yield pages
 
 
 class Dng:

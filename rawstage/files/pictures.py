@@ -64,8 +64,8 @@ def _png_chunks(data: bytes) -> Iterator[tuple[bytes, bytes]]:
         start += 12 + size
 
 
-def _read_tiff(data: bytes) -> Picture:
-    tiff = tifffile.TiffFile(io.BytesIO(data))
+def _read_tiff(stream: io.BytesIO) -> Picture:
+    tiff = tifffile.TiffFile(stream)
     page, kinds = tiff.pages.first, tifffile.PHOTOMETRIC
     _check_size(page.imagewidth, page.imagelength)
     if page.is_dng or page.photometric not in (0, 1, kinds.RGB, kinds.PALETTE, kinds.YCBCR):
@@ -85,7 +85,9 @@ def _read_tiff(data: bytes) -> Picture:
         white = Picture(pixels).white
         straight = pixels[..., :-1] * white / np.maximum(pixels[..., -1:], 1e-9)
         pixels[..., :-1] = straight if white == 1 else straight.clip(0, white).round()
-    return Picture(pixels, page.iccprofile, int(page.tags.valueof(274, 1)), exif.tags_in(data))
+    return Picture(
+        pixels, page.iccprofile, int(page.tags.valueof(274, 1)), exif.tags_in(stream.getvalue())
+    )
 
 
 def _read_with_pillow(data: bytes) -> Picture:
@@ -110,7 +112,8 @@ def _read_with_pillow(data: bytes) -> Picture:
 def read_picture(path: Path) -> Picture:
     data = contents(path)
     try:
-        picture = (_read_tiff if data[:2] in (b"II", b"MM") else _read_with_pillow)(data)
+        with io.BytesIO(data) as stream:
+            picture = _read_tiff(stream) if data[:2] in (b"II", b"MM") else _read_with_pillow(data)
     except (RawstageError, MemoryError):
         raise
     except Pillow.UnidentifiedImageError as error:

@@ -167,8 +167,7 @@ def _refusal(error: Exception, data: bytes) -> str:
     return "not a RAW file that LibRaw knows, or cut short"
 
 
-def _decode(data: bytes) -> Capture:
-    pages = directories(data)
+def _decode(data: bytes, pages: list[Any]) -> Capture:
     dng = Dng.among(pages)
     if dng:
         check_size(dng.raw.imagelength, dng.raw.imagewidth)
@@ -186,7 +185,8 @@ def _decode(data: bytes) -> Capture:
 def read_raw(source: Source) -> Capture:
     data = b"" if isinstance(source, rawpy.RawPy) else contents(source)
     try:
-        return _decode(data) if data else _capture(source, data, None)
+        with directories(data) as pages:
+            return _decode(data, pages) if data else _capture(source, data, None)
     except (RawstageError, MemoryError):
         raise
     except rawpy.LibRawError as error:
