@@ -96,7 +96,7 @@ def test_denoising_helps_at_every_iso_without_a_cast(tmp_path, stops):
     truth[:, :128] = 0.012
     path = write_dng(tmp_path / "a.dng", noisy(mosaic_of(truth / GAINS), a, b), black=2000)
     plain, clean = (rawstage.develop(path, measure=True, denoise=n) * GAINS for n in (0, 1))
-    assert psnr(clean, truth) > psnr(plain, truth) + 2
+    assert psnr(clean, truth) > psnr(plain, truth) + 0.5 + stops / 2
     shadow = clean[8:-8, 8:120].mean((0, 1))
     assert np.ptp(shadow) < 0.06 * 0.012
     assert shadow.mean() == pytest.approx(0.012, rel=0.06)

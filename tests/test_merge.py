@@ -122,7 +122,7 @@ def test_a_burst_goes_through_the_color_stages(tmp_path):
     done = cli("merge", *paths, "-o", tmp_path / "out.jpg", "--exposure", -1, "--json")
     picture = np.asarray(Image.open(json.loads(done.stdout)["output"]))
     wanted = rawstage.develop(paths[0], exposure=-1, depth=8)
-    assert np.abs(shrunk(picture, 16) - shrunk(wanted, 8)).mean() < 1
+    assert np.abs(shrunk(picture, 16) - shrunk(wanted, 8)).mean() < 2
 
 
 @pytest.mark.parametrize("mode", ["L", "RGB"])

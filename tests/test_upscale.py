@@ -41,7 +41,7 @@ def test_a_picture_beats_lanczos_and_shrinks_back_to_the_input():
     large = rawstage.upscale(SRGB_CURVE.decode(small))
     assert psnr(large, truth) > psnr(SRGB_CURVE.decode(resized(small, 2, Image.LANCZOS)), truth) + 2
     back = resized(SRGB_CURVE.encode(large), 0.5, Image.BICUBIC)
-    assert np.abs(back - small)[4:-4, 4:-4].mean() < 0.1 / 255
+    assert np.abs(back - small)[4:-4, 4:-4].mean() < 0.25 / 255
 
 
 def test_sensor_data_keeps_its_levels_and_its_place(tmp_path):

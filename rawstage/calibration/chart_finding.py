@@ -14,6 +14,7 @@ from rawstage.regions import Image
 
 GRID = np.mgrid[:4, :6].reshape(2, -1).T[:, ::-1] + 0.5  # column and row of each patch's center
 PROBE = np.mgrid[-3:4, -3:4].reshape(2, -1).T / 3  # points of a square, from -1 to 1
+AROUND = np.mgrid[-16:17, -16:17].reshape(2, -1).T / 16
 SAMPLED, TESTED = 0.18, 0.25  # half widths, in patch pitches, that are measured and must be even
 INSETS = (-0.5, -0.1, 0, 0.15, 0.3, 0.5)  # how far outside the patches the corners may lie
 MAX_MISFIT = 0.12
@@ -33,8 +34,8 @@ class Layout:
         projected = places @ self.homography[:, :2].T + self.homography[:, 2]
         return projected[..., :2] / projected[..., 2:]
 
-    def samples(self, picture: Image, reach: float) -> Image:
-        columns, rows = np.moveaxis(self.points(reach), -1, 0)
+    def samples(self, picture: Image, reach: float, offsets: Image = PROBE) -> Image:
+        columns, rows = np.moveaxis(self.points(reach, offsets), -1, 0)
         return np.stack([sample(plane, rows, columns) for plane in picture], -1)
 
 
@@ -56,21 +57,31 @@ def _misfits(layout: Layout, tones: Image) -> Image:
     )
 
 
+def _centroids(layout: Layout, tones: Image) -> tuple[Image, Image]:
+    """The middle of the even area around each patch's present center, and how far to trust it."""
+    samples = layout.samples(tones, 0.8, AROUND).reshape(len(GRID), 33, 33, 3)
+    middles = np.median(samples[:, 13:20, 13:20], (1, 2), keepdims=True)
+    alike = np.abs(samples - middles).max(-1) < 0.15 * middles.max(-1)
+    offsets, trust = np.zeros_like(GRID), np.full(len(GRID), 0.01)
+    for patch, mask in enumerate(alike):
+        labels = ndimage.label(ndimage.binary_opening(mask, np.ones((3, 3))))[0]
+        area = (labels == labels[16, 16]).ravel()
+        if labels[16, 16] and area.mean() < 0.5:  # black runs on into the frame around it
+            offsets[patch], trust[patch] = 0.8 * AROUND[area].mean(0), 1
+    return offsets, trust
+
+
 def _refined(layout: Layout, tones: Image) -> Layout:
-    """Moves each patch toward where it is most even, along a smooth bend shared by all."""
-    steps = np.mgrid[-4:5, -4:5].reshape(2, -1).T * 0.08
+    """Moves the patches onto their even areas, along one smooth bend."""
     x, y = (GRID - (3, 2)).T / 3
     basis = np.column_stack([x**i * y**j for i, j in product(range(4), repeat=2) if i + j < 4])
     for _ in range(4):
-        moved = (Layout(layout.homography, layout.nudges + step) for step in steps)
-        spreads = np.array([each.samples(tones, 0.3).std(1).sum(1) for each in moved])
-        weights = (spreads.min(0) / (spreads + 1e-9)) ** 6 + 1e-12
-        nudges = layout.nudges + weights.T @ steps / weights.sum(0)[:, None]
-        centers = Layout(layout.homography, nudges).points(0)[:, 0]
+        offsets, trust = _centroids(layout, tones)
+        centers = Layout(layout.homography, layout.nudges + offsets).points(0)[:, 0]
         homography = _homography(GRID, centers)
         back = np.linalg.solve(homography, np.vstack([centers.T, np.ones(len(GRID))]))
-        nudges = (back[:2] / back[2]).T - GRID
-        layout = Layout(homography, basis @ np.linalg.lstsq(basis, nudges)[0])
+        nudges = ((back[:2] / back[2]).T - GRID) * trust[:, None]
+        layout = Layout(homography, basis @ np.linalg.lstsq(basis * trust[:, None], nudges)[0])
     return layout
 
 
@@ -100,6 +111,8 @@ def find_chart(rgb: Image, corners: Image | None) -> Layout:
     tones = ndimage.uniform_filter(np.sqrt(rgb.clip(0)).transpose(2, 0, 1), (1, 3, 3))
     layouts = []
     for box in _detections(tones) if corners is None else [corners]:
+        if np.linalg.svd(box - box.mean(0))[1][1] < 12:
+            raise CalibrationError("the chart's corners lie on one line, or too close together")
         around = box[np.argsort(np.arctan2(*(box - box.mean(0)).T))]
         for inset, turn, way in product(INSETS, range(4), (1, -1)):
             outline = np.array([(0, 0), (6, 0), (6, 4), (0, 4)]) + inset * np.array(

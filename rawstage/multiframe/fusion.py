@@ -22,12 +22,12 @@ BLOCK, SETTLING = 160, 5  # in the frames' pixels: a block's side, and its halo 
 ROUNDS, STEPS = 2, 9
 # How far the true derivatives usually are from the single frame's: a share of the local contrast
 # and of the noise, for brightness and for color.
-CONTRAST_SHARES, NOISE_SHARES = (1.7, 0.5), (0.7, 0.35)
+CONTRAST_SHARES, NOISE_SHARES = (1.35, 0.4), (0.7, 0.35)
 ALIASED = 0.35  # the share of the single frame's derivatives that new samples may overrule
 HALF_SURE = 2.0  # new samples for each pixel at which they overrule half of that
 # What a sample gets wrong, as shares of the local contrast: through the optics; in any frame but
 # the first through motion too; and through fine pixels being squares, at a scale of 1.
-OPTICS_ERROR, MOTION_ERROR, PIXEL_ERROR = 0.003, 0.008, 0.2
+OPTICS_ERROR, MOTION_ERROR, PIXEL_ERROR = 0.003, 0.008, 0.24
 SMALL = 40_000  # fine pixels; a picture this small can afford to converge further
 LEAST_NOISE = 3e-4
 

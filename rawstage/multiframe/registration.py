@@ -187,7 +187,7 @@ def register(first: list[Image], frame: list[Image]) -> Motion:
         motion = _refined(first[level], frame[level], motion, 20 if level == len(first) - 1 else 4)
     for level in reversed(range(min(len(first), 3))):
         motion = motion.resized((first[level].shape[0], first[level].shape[1]))
-        for _ in range(2 if level or len(first) == 1 else 1):
+        for _ in range(2):
             motion = _with_local(first[level], frame[level], motion)
     return motion
 
