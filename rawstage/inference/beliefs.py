@@ -13,7 +13,7 @@ from rawstage.inference.model import (
     SITES,
     Array,
 )
-from rawstage.inference.operations import to_odds
+from rawstage.inference.operations import largest
 from rawstage.inference.vectors import (
     LANES,
     REGISTER,
@@ -64,7 +64,9 @@ def weigh_row(memory: Array, at: Array, width: int, prior: Array, count: int, ki
                     cost = multiply_add(rough_power(step, alpha), prior[1 + kind], cost)
             logit = _site_mean(memory, at, count, candidate, x) - cost * scale
             store(memory, at[likelihoods + candidate] + x, logit)
-        to_odds(memory, at, likelihoods, count, x)
+        top = largest(memory, at, likelihoods, count, x)
+        for index in range(likelihoods, likelihoods + count):
+            store(memory, at[index] + x, rough_exp(load(memory, at[index] + x) - top))
 
 
 SIDE = len(BORDER_PAIRS[0])

@@ -12,9 +12,9 @@ from rawstage.inference.schedule import Buffer, Kind, Schedule
 from rawstage.inference.vectors import LANES, unchecked
 from rawstage.jit import kernel
 
-COLUMNS, ROWS = 320, 140  # of a tile, halo included; the same on every CPU, so results are too
+COLUMNS, ROWS = 288, 172  # of a tile, halo included; the same on every CPU, so results are too
 PITCH = COLUMNS + 16  # room for taps past the ends, and planes spread over the cache's sets
-SWEEP_HALO = 2  # cells that only lend their messages to the ones kept
+SWEEP_HALO = 1  # cells that only lend their messages to the ones kept
 
 TWO, FOUR = np.array([2, 4])  # typed as any count is, so that `mix_row` compiles only once
 
@@ -80,7 +80,7 @@ class Engine:
         self.margin = schedule.estimate[0].buffer.margin
         self.halo = self.margin + SWEEP_HALO * (schedule.phase > 0)
         self.tile = (ROWS - 2 * self.halo, COLUMNS - 2 * self.halo)
-        self._one, self._input = schedule.one.buffer, schedule.inputs[0].buffer
+        self._zero, self._input = schedule.zero.buffer, schedule.inputs[0].buffer
         self._estimate = schedule.estimate[0].buffer
         self._starts: dict[Buffer, int] = {}
         rings, end = {}, PITCH
@@ -123,7 +123,7 @@ class Engine:
         """The estimate, valid but for `margin` cells all round."""
         if not (2 * self.margin < rows <= ROWS and 2 * self.margin < columns <= COLUMNS):
             raise ValueError(f"a tile of {rows}×{columns} cells does not fit the engine")
-        self._view(self._one, 1)[0, :2] = ((1,), (0,))
+        self._view(self._zero, 1)[0, 0] = 0
         addresses = np.empty(self._program[1].shape[1], np.int64)
         _run(self._memory(), addresses, *self._program, (rows, columns, self._spare, PITCH))
         return self._view(self._estimate)

@@ -28,11 +28,12 @@ from rawstage.jit import helper
 def filter_row(
     memory: Array, at: Array, width: int, weights: Array, taps: int, groups: int, rectify: int
 ) -> None:
-    """Taps, then outputs. Weights are [groups, taps, ACCUMULATORS]."""
+    """Taps, then outputs. Weights are [groups, a bias and the taps, ACCUMULATORS]."""
     low = 0.0 if rectify else -math.inf
     for x in range(0, width, LANES):
         for group in range(groups):
-            sums, first = zero_sums(), group * taps
+            first = group * (taps + 1) + 1
+            sums = accumulate(zero_sums(), splat(1.0), weights, (first - 1) * ACCUMULATORS)
             for tap in range(taps):
                 value = load(memory, at[tap] + x)
                 sums = accumulate(sums, value, weights, (first + tap) * ACCUMULATORS)
@@ -45,16 +46,13 @@ def describe_row(memory: Array, at: Array, width: int, count: int, signed: int) 
     features = 3 * count
     log_contrast = features + count + signed
     contrast, spare = at[log_contrast + 1], at[log_contrast + 2]
-    for index in range(count):
-        above, here, below = at[index], at[count + index], at[2 * count + index]
-        feature = at[features + index]
-        for x in range(0, width, LANES):
-            outer = abs(load(memory, above + x)) + abs(load(memory, below + x))
-            store(memory, feature + x, outer + abs(load(memory, here + x)))
     for x in range(0, width, LANES):
         total = splat(0.0)
         for index in range(count):
-            total = total + load(memory, at[features + index] + x)
+            column = abs(load(memory, at[index] + x)) + abs(load(memory, at[count + index] + x))
+            column = column + abs(load(memory, at[2 * count + index] + x))
+            store(memory, at[features + index] + x, column)
+            total = total + column
         store(memory, spare + x, total)
     for x in range(0, width, LANES):
         total = load(memory, spare + x - 1) + load(memory, spare + x) + load(memory, spare + x + 1)
@@ -74,38 +72,44 @@ def describe_row(memory: Array, at: Array, width: int, count: int, signed: int) 
 
 
 @helper
-def to_odds(memory: Array, at: Array, first: int, count: int, x: int) -> Vector:
-    """Turn log-likelihoods into likelihoods, the largest being 1, and return their sum."""
-    top, total = load(memory, at[first] + x), splat(0.0)
+def largest(memory: Array, at: Array, first: int, count: int, x: int) -> Vector:
+    top = load(memory, at[first] + x)
     for index in range(first + 1, first + count):
         top = maximum(top, load(memory, at[index] + x))
-    for index in range(first, first + count):
-        odds = rough_exp(load(memory, at[index] + x) - top)
-        store(memory, at[index] + x, odds)
-        total = total + odds
-    return total
+    return top
 
 
 @helper
 def mix_row(memory: Array, at: Array, width: int, count: int, values: int, corrects: int) -> None:
     """Logits [site, candidate]; candidates [site, value, candidate]; the estimate [site, value];
-    the contrast; corrections [site, value]; a spare row."""
-    candidates = SITES * count
-    estimate = candidates + SITES * values * count
+    the contrast; corrections [site, value]. There are at most three values."""
+    estimate = SITES * count * (1 + values)
     contrast = estimate + SITES * values
-    scale = at[contrast + 1 + corrects * SITES * values]
     for site in range(SITES):
+        logits, own, targets = (
+            site * count,
+            (SITES + site * values) * count,
+            estimate + site * values,
+        )
         for x in range(0, width, LANES):
-            store(memory, scale + x, 1.0 / to_odds(memory, at, site * count, count, x))
-        for plane in range(site * values, (site + 1) * values):
-            first, target = candidates + plane * count, at[estimate + plane]
-            for x in range(0, width, LANES):
-                mean = splat(0.0)
-                for index in range(count):
-                    odds = load(memory, at[site * count + index] + x)
-                    mean = multiply_add(odds, load(memory, at[first + index] + x), mean)
-                mean = mean * load(memory, scale + x)
-                if corrects:
-                    correction = load(memory, at[contrast + 1 + plane] + x)
-                    mean = multiply_add(correction, load(memory, at[contrast] + x), mean)
-                store(memory, target + x, mean)
+            top = largest(memory, at, logits, count, x)
+            first = second = third = total = splat(0.0)
+            for index in range(count):
+                odds = rough_exp(load(memory, at[logits + index] + x) - top)
+                total = total + odds
+                first = multiply_add(odds, load(memory, at[own + index] + x), first)
+                if values > 1:
+                    second = multiply_add(odds, load(memory, at[own + count + index] + x), second)
+                if values > 2:
+                    third = multiply_add(odds, load(memory, at[own + 2 * count + index] + x), third)
+            scale = 1.0 / total
+            store(memory, at[targets] + x, first * scale)
+            if values > 1:
+                store(memory, at[targets + 1] + x, second * scale)
+            if values > 2:
+                store(memory, at[targets + 2] + x, third * scale)
+    for plane in range(corrects * SITES * values):
+        target, correction = at[estimate + plane], at[contrast + 1 + plane]
+        for x in range(0, width, LANES):
+            change = load(memory, correction + x) * load(memory, at[contrast] + x)
+            store(memory, target + x, load(memory, target + x) + change)

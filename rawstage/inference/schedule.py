@@ -60,8 +60,8 @@ class Schedule:
         self.steps: list[Step] = []
         self.buffers: list[Buffer] = []
         self.phase = 0
-        # One row each, never rotated: two constants, and a place for what nobody reads.
-        self.one, self.zero, self.spare = self.planes(3, 0)
+        # One row each, never rotated: zeros, and a place for what nobody reads.
+        self.zero, self.spare = self.planes(2, 0)
         self.inputs = state = self.planes(model.inputs, 0)
         carried: list[Operand] = []
         for step in model.passes:
@@ -77,7 +77,7 @@ class Schedule:
         self.steps.append(step)
         for operand in step.operands:
             buffer = operand.buffer
-            if buffer is not self.one.buffer:
+            if buffer is not self.zero.buffer:
                 buffer.whole |= buffer.phase != self.phase
                 buffer.rows = max(buffer.rows, step.margin - buffer.margin - operand.dy + 1)
 
@@ -95,12 +95,14 @@ class Schedule:
         taps = [
             sources[plane].moved(y - reach, x - reach)
             for plane, y, x in np.ndindex(weights.shape[1:])
-        ] + [self.one]
+        ]
         offsets = np.zeros(len(outputs)) if bias is None else bias
-        table = np.column_stack([weights.reshape(len(outputs), -1), offsets])
-        groups = np.pad(table, ((0, unused), (0, 0))).reshape(-1, ACCUMULATORS, len(taps))
-        for used, run in groupby(groups, lambda group: np.flatnonzero(group.any(0)).tolist()):
-            numbers = np.array(list(run))[..., used].swapaxes(1, 2)
+        table = np.column_stack([offsets, weights.reshape(len(outputs), -1)])
+        groups = np.pad(table, ((0, unused), (0, 0))).reshape(-1, ACCUMULATORS, 1 + len(taps))
+        for used, run in groupby(
+            groups, lambda group: np.flatnonzero(group[:, 1:].any(0)).tolist()
+        ):
+            numbers = np.array(list(run))[..., [0, *(1 + tap for tap in used)]].swapaxes(1, 2)
             operands = [taps[tap] for tap in used] + list(
                 islice(waiting, len(numbers) * ACCUMULATORS)
             )
@@ -126,7 +128,7 @@ class Schedule:
         if step.prior is not None:
             hidden = hidden + self.add_prior(step.prior, candidates, logits, contrast)
         estimate, corrections = self.planes(SITES * values, margin), verdict[SITES * count :]
-        operands = [*logits, *candidates, *estimate, contrast, *corrections, self.spare]
+        operands = [*logits, *candidates, *estimate, contrast, *corrections]
         self.add(Step(Kind.MIX, margin, operands, (count, values, bool(corrections))))
         return estimate, hidden
 

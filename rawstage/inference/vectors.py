@@ -25,7 +25,8 @@ LANES = 2 * REGISTER
 # How many vectors of sums stay in registers: AVX-512 and NEON have 32 registers, the rest 16.
 ACCUMULATORS = 8 if {"+avx512f", "+neon"} & set(_FEATURES) else 4
 
-_LN2, _BULGE = 0.69314718, 0.24
+_LN2 = 0.69314718
+_BIAS = 126.943  # the exponent's, less the mean gap between a logarithm and its straight pieces
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 
@@ -256,15 +257,16 @@ def exp2(x: Vector) -> Vector:
 
 @helper
 def rough_log(x: Vector) -> Vector:
-    """The natural logarithm of x > 0, within 0.006."""
-    t = _mantissa(x)
-    line = multiply_add(_bits(x), _LN2 * 2.0**-23, -127 * _LN2 - 2 * _BULGE)
-    return multiply_add(multiply_add(t, -_BULGE, 3 * _BULGE), t, line)
+    """The natural logarithm of x > 0, within 0.04."""
+    return multiply_add(_bits(x), _LN2 * 2.0**-23, -_BIAS * _LN2)
 
 
 @helper
 def rough_exp(x: Vector) -> Vector:
-    """For x < 80, within 0.3%. Never so small that products become subnormal."""
+    """For x < 80, within 0.3%: beliefs that are 4% off cost half a decibel.
+
+    Never so small that products become subnormal.
+    """
     x = maximum(multiply_add(x, 1 / _LN2, 127.0), 87.0)
     t = x - floor(x)
     return _from_bits(multiply_add(multiply_add(t, 0.34, -0.34), t, x) * 2.0**23)
@@ -273,4 +275,4 @@ def rough_exp(x: Vector) -> Vector:
 @helper
 def rough_power(x: Vector, exponent: float) -> Vector:
     """|x| ** exponent in three instructions, within 5%, for exponents up to 1."""
-    return _from_bits(multiply_add(_bits(abs(x)), exponent, (1 - exponent) * 126.94 * 2.0**23))
+    return _from_bits(multiply_add(_bits(abs(x)), exponent, (1 - exponent) * _BIAS * 2.0**23))
