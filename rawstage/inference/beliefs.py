@@ -5,6 +5,8 @@
 column and count² toward the next row.
 """
 
+import math
+
 from rawstage.inference.model import (
     BORDER_PAIRS,
     CONTRAST_FLOOR,
@@ -18,12 +20,13 @@ from rawstage.inference.vectors import (
     LANES,
     REGISTER,
     Vector,
+    exp2,
     load,
+    log2,
     maximum,
     minimum,
     multiply_add,
     rough_exp,
-    rough_log,
     rough_power,
     splat,
     store,
@@ -50,7 +53,7 @@ def weigh_row(memory: Array, at: Array, width: int, prior: Array, count: int, ki
     likelihoods, alpha = SITES * count, prior[0]
     contrast = likelihoods + count
     for x in range(0, width, LANES):
-        scale = rough_exp(rough_log(load(memory, at[contrast] + x) + CONTRAST_FLOOR) * -alpha)
+        scale = exp2(log2(load(memory, at[contrast] + x) + CONTRAST_FLOOR) * -alpha)
         for candidate in range(count):
             cost = splat(0.0)
             for kind in range(kinds):
@@ -82,7 +85,7 @@ def link_row(memory: Array, at: Array, width: int, prior: Array, count: int, kin
     alpha, terms = prior[0], count * kinds * SIDE
     for x in range(0, width, LANES):
         level = multiply_add(load(memory, at[0] + x) + load(memory, at[1] + x), 0.5, CONTRAST_FLOOR)
-        scale = rough_exp(rough_log(level) * -alpha)
+        scale = exp2(log2(level) * -alpha)
         for mine in range(count):
             for theirs in range(count):
                 cost = splat(0.0)
@@ -182,7 +185,7 @@ def settle_row(memory: Array, at: Array, width: int, count: int) -> None:
         for candidate in range(count):
             belief = maximum(load(memory, at[beliefs + candidate] + x) * scale, 1e-25)
             store(memory, at[beliefs + candidate] + x, belief)
-            support = rough_log(belief) - _site_mean(memory, at, count, candidate, x)
+            support = log2(belief) * math.log(2) - _site_mean(memory, at, count, candidate, x)
             for site in range(SITES):
                 logit = at[site * count + candidate] + x
                 store(memory, logit, load(memory, logit) + support)

@@ -10,15 +10,30 @@ from rawstage.inference.model import Array, Model
 from rawstage.inference.operations import describe_row, filter_row, mix_row
 from rawstage.inference.schedule import Buffer, Kind, Schedule
 from rawstage.inference.vectors import LANES, unchecked
-from rawstage.jit import kernel
+from rawstage.jit import helper, kernel
 
 COLUMNS, ROWS = 288, 172  # of a tile, halo included; the same on every CPU, so results are too
 PITCH = COLUMNS + 16  # room for taps past the ends, and planes spread over the cache's sets
 SWEEP_HALO = 1  # cells that only lend their messages to the ones kept
 
-TWO, FOUR = np.array([2, 4])  # typed as any count is, so that `mix_row` compiles only once
+TWO, FOUR = np.array([2, 4])  # typed as any count is, so that each kernel compiles only once
 
 _scratch = threading.local()
+
+
+@helper
+def _choose_row(
+    kind: int, memory: Array, at: Array, width: int, prior: Array, counts: tuple[int, int, int]
+) -> None:
+    count, b, c = counts
+    if kind == Kind.WEIGH:
+        weigh_row(memory, at, width, prior, count, b)
+    elif kind == Kind.LINK:
+        link_row(memory, at, width, prior, count, b)
+    elif kind == Kind.SETTLE:
+        settle_row(memory, at, width, count)
+    elif kind == Kind.MIX:
+        mix_row(memory, at, width, count, b, c)
 
 
 @kernel
@@ -40,7 +55,11 @@ def _run(
             last += 1
         if steps[first, 0] == Kind.SWEEP:
             extent = (steps[first, 1], rows, columns)
-            sweep_field(memory, operands[0, steps[first, 2]], spare, steps[first, 5], extent, pitch)
+            field, count = operands[0, steps[first, 2]], steps[first, 5]
+            if count == TWO:
+                sweep_field(memory, field, spare, TWO, extent, pitch)
+            else:
+                sweep_field(memory, field, spare, count, extent, pitch)
         for lead in range(rows):
             for index in range(first, last):
                 kind, margin, start, stop, offset, a, b, c = steps[index]
@@ -56,19 +75,13 @@ def _run(
                     filter_row(memory, at, width, weights, a, b, c)
                 elif kind == Kind.DESCRIBE:
                     describe_row(memory, at, width, a, b)
-                elif kind == Kind.WEIGH:
-                    weigh_row(memory, at, width, weights, a, b)
-                elif kind == Kind.LINK:
-                    link_row(memory, at, width, weights, a, b)
-                elif kind == Kind.SETTLE:
-                    settle_row(memory, at, width, a)
-                # A constant count lets the compiler unroll the usual cases.
-                elif kind == Kind.MIX and a == 2:
-                    mix_row(memory, at, width, TWO, b, c)
-                elif kind == Kind.MIX and a == 4:
+                # A constant count of candidates lets the compiler unroll the usual cases.
+                elif a == TWO:
+                    _choose_row(kind, memory, at, width, weights, (TWO, b, c))
+                elif kind == Kind.MIX and a == FOUR:
                     mix_row(memory, at, width, FOUR, b, c)
-                elif kind == Kind.MIX:
-                    mix_row(memory, at, width, a, b, c)
+                else:
+                    _choose_row(kind, memory, at, width, weights, (a, b, c))
         first = last
 
 

@@ -66,6 +66,10 @@ class Plain:
         odds = np.exp(logits - logits.max(1, keepdims=True))
         return odds / odds.sum(1, keepdims=True)
 
+    def log(self, array: Array) -> Array:
+        """For the evidence's features, where the kernels take it roughly."""
+        return self.xp.log(array)
+
     def constant(self, array: Array) -> Array:
         """Marks what training must not differentiate."""
         return array
@@ -118,9 +122,9 @@ class Plain:
         contrast = magnitudes.mean(1)[:, None]
         scale = 1 / (contrast + CONTRAST_FLOOR)
         hidden = self.join(
-            self.xp.log(magnitudes * scale + RATIO_FLOOR),
+            self.log(magnitudes * scale + RATIO_FLOOR),
             trim(responses[:, : evidence.signed], scale.shape) * scale,
-            self.xp.log(scale) / 4 - 1,
+            self.log(scale) / 4 - 1,
             *context,
         )
         for layer in evidence.layers[:-1]:
