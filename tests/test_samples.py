@@ -55,13 +55,16 @@ def test_a_file_cut_to_70_percent_is_refused_unless_its_sensor_data_is_whole(con
 @pytest.mark.parametrize(
     "name",
     [
+        "canon-650d-ml-lake.dng",
         "canon-d30-tinsel.crw",
         "canon-g2-park.crw",
         "kodak-dc50-buildings.kdc",
         "panasonic-lx7-trees.rw2",
     ],
 )
-@pytest.mark.parametrize("options", [{}, {"use_camera_wb": True, "no_auto_bright": True}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{}, {"use_auto_wb": True}, {"use_camera_wb": True, "no_auto_bright": True}], ids=str
+)
 def test_postprocess_matches_rawpy(samples, name, options):
     ours, theirs = both(samples / "raw" / name, **options)
     assert np.abs(shrunk(ours, 16) - shrunk(theirs, 16)).mean() < 2

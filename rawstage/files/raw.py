@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import rawpy
+import tifffile
 
 from rawstage.capture import MAX_PIXELS, Capture, Levels
 from rawstage.color.camera import D65_KELVIN, CameraColor, Light, usable_gains
@@ -15,10 +16,10 @@ from rawstage.color.spaces import D65
 from rawstage.errors import FileError, InputError, RawstageError, cause
 from rawstage.files import containers
 from rawstage.files.discovery import open_file
-from rawstage.files.dng import Dng, directories
+from rawstage.files.dng import CFA, Dng, directories
 from rawstage.files.exif import read_metadata
 from rawstage.files.opcodes import pixels_equal_to
-from rawstage.inference.bayer import RED_SITE
+from rawstage.inference.bayer import RED_SITE, site_colors
 from rawstage.regions import Image, Region, whole
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO | rawpy.RawPy
@@ -93,6 +94,14 @@ def libraw_demosaic(data: bytes, gains: Image, method: str) -> tuple[Image, Imag
     """Camera RGB by one of LibRaw's methods, and each channel's white level."""
     with rawpy.imread(io.BytesIO(data)) as raw:
         return _camera_rgb(raw, gains, demosaic_algorithm=rawpy.DemosaicAlgorithm[method])
+
+
+def libraw_ahd(mosaic: Image, pattern: str) -> Image:
+    """LibRaw's default demosaicing of a balanced 16-bit mosaic, from 0 to 1."""
+    tags: Any = [(33421, "H", 2, (2, 2)), (33422, "B", 4, site_colors(pattern))]
+    tags += [(50706, "B", 4, (1, 4, 0, 0)), (271, "s", 0, "rawstage"), (272, "s", 0, "mosaic")]
+    tifffile.imwrite(dng := io.BytesIO(), mosaic, photometric=CFA, metadata=None, extratags=tags)
+    return np.divide(*libraw_demosaic(dng.getvalue(), np.ones(3), "AHD"), dtype=np.float32)
 
 
 def _through_libraw(raw: Any, color: CameraColor) -> Capture:

@@ -17,10 +17,11 @@ from rawstage.color.spaces import D50, LINEAR, SPACES, SRGB, Space, Transfer
 from rawstage.color.tone import Transform
 from rawstage.driver import Rendering
 from rawstage.errors import InputError
-from rawstage.files.raw import read_raw
+from rawstage.files.raw import libraw_ahd, read_raw
 from rawstage.frame import Frame
+from rawstage.inference.bayer import site_colors
 from rawstage.options import Options, PathName, Quality
-from rawstage.regions import Image
+from rawstage.regions import Image, Region
 
 # rawpy's keywords for steps of LibRaw's own, and what its `Params` calls them.
 _UNSUPPORTED = {
@@ -44,6 +45,8 @@ _SPACES |= {
     "P3D65": SPACES["display-p3"],
     "Rec2020": SPACES["rec2020"],
 }
+# Brightness is judged on strips of a large frame, less the rows where they join.
+SAMPLED_PIXELS, STRIP, JOINT = 2_000_000, 20, 4
 _DEGREES = {90: 6, 180: 3, 270: 5}
 
 
@@ -77,7 +80,9 @@ def _levels(raw: Any, capture: Capture, params: Any) -> Levels:
 
 def _gains(raw: Any, camera: Image | None, params: Any) -> Image:
     if params.use_auto_wb or (params.use_camera_wb and camera is None):
-        raw.postprocess(half_size=True, use_auto_wb=params.use_auto_wb, use_camera_wb=True)
+        raw.postprocess(
+            half_size=True, use_auto_wb=params.use_auto_wb, use_camera_wb=params.use_camera_wb
+        )
         choices = [raw.auto_whitebalance]
     else:
         choices = [camera] if params.use_camera_wb else [params.user_mul, raw.daylight_whitebalance]
@@ -117,12 +122,22 @@ def _transfer(power: float, slope: float) -> Transfer:
     return Transfer(1 / power, offsets[best], slope, knees[best])
 
 
-def _encoded(linear: Image, params: Any) -> Image:
-    white = 65536.0
-    if not params.no_auto_bright and params.highlight in (0, 2):
-        step = max(int((linear.size / 3e6) ** 0.5), 1)
-        samples = linear[::step, ::step].reshape(-1, 3)
-        white = max(np.quantile(samples, 1 - params.auto_bright_thr, 0).max() // 8 * 8, 256)
+def _automatic_white(frame: Frame, matrix: Image, params: Any) -> float:
+    """The level that LibRaw would take to white. False color moves it, so its own AHD is asked."""
+    capture, (rows, columns) = frame.capture, frame.capture.size
+    height = STRIP if rows * columns > SAMPLED_PIXELS else rows
+    tops = range(0, rows - height + 1, height * -(-rows * columns // SAMPLED_PIXELS))
+    leveled, pattern = Rendering(capture.pixels, frame.leveling), capture.pattern or ""
+    mosaic = np.vstack([leveled.region(Region(y, 0, y + height, columns)).values[0] for y in tops])
+    for (y, x), color in zip(np.ndindex(2, 2), site_colors(pattern), strict=True):
+        mosaic[y::2, x::2] *= frame.gains[color] * np.clip(params.exp_shift, 0.25, 8)
+    rgb = libraw_ahd((mosaic.clip(0, 1) * 65535).astype(np.uint16), pattern)
+    rgb = rgb.reshape(len(tops), height, columns, 3)[:, JOINT:-JOINT] if len(tops) > 1 else rgb
+    levels = np.quantile(matrix @ rgb.reshape(-1, 3).T, 1 - params.auto_bright_thr, 1)
+    return float(np.clip(levels.max() * 8192 // 1, 32, 8191) * 8)
+
+
+def _encoded(linear: Image, white: float, params: Any) -> Image:
     light = (np.arange(65536) * params.bright / white).clip(0, 1)
     table = (_transfer(*params.gamm).encode(light) * 65536).clip(0, 65535).astype(np.uint16)
     return (table if params.output_bps == 16 else (table >> 8).astype(np.uint8))[linear]
@@ -158,4 +173,6 @@ def postprocess(
         stages += [Scale(np.full(3, np.clip(params.exp_shift, 0.25, 8))), Clip()]
     matrix = _matrix(raw, frame, rawpy.ColorSpace(params.output_color))
     stages += [*pipeline.geometry(frame), Transform(matrix)]
-    return _encoded(Rendering(capture.pixels, stages, np.uint16, flip & 7).array(), params)
+    automatic = not params.no_auto_bright and params.highlight in (0, 2)
+    white = _automatic_white(frame, matrix, params) if automatic else 65536
+    return _encoded(Rendering(capture.pixels, stages, np.uint16, flip & 7).array(), white, params)
