@@ -11,6 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
+import distributed
 import numpy as np
 import psutil
 import pytest
@@ -194,7 +195,7 @@ def test_a_full_disk_leaves_nothing_partial(tmp_path):
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_stopping_leaves_only_whole_outputs_and_the_rerun_tidies_up(tmp_path, how):
-    series(tmp_path, 6, (1000, 1500))
+    series(tmp_path, 20, (1000, 1500))
     out = tmp_path / "out"
     run = subprocess.Popen(
         [*RAWSTAGE, "convert", tmp_path, "-o", out],
@@ -215,7 +216,7 @@ def test_stopping_leaves_only_whole_outputs_and_the_rerun_tidies_up(tmp_path, ho
         assert not any(out.glob(".*.part"))
     assert all(tifffile.imread(each)[-1, -1].all() for each in out.glob("*.tif"))
     assert set(statuses(tmp_path, out)) == {"skipped", "converted"}
-    assert names(out) == [f"{n:02}.tif" for n in range(6)]
+    assert names(out) == [f"{n:02}.tif" for n in range(20)]
 
 
 def test_unusable_arguments_get_one_line(tmp_path):
@@ -274,7 +275,7 @@ def test_any_executor_gives_the_same_bytes(tmp_path):
 
 
 def test_dask_finishes_the_folder_though_a_worker_is_killed(tmp_path):
-    series(tmp_path / "in", 14, (700, 1000))
+    series(tmp_path / "in", 30, (700, 1000))
     rawstage.convert(tmp_path / "in", tmp_path / "here")
     out, contact = tmp_path / "there", tmp_path / "scheduler.json"
     local = [
@@ -297,6 +298,8 @@ def test_dask_finishes_the_folder_though_a_worker_is_killed(tmp_path):
         wait_until(lambda: contact.exists() and contact.read_text().endswith("}"))
         address = json.loads(contact.read_text())["address"]
         cluster += [dask("worker", "--no-nanny", "--nthreads", "1") for _ in range(2)]
+        with distributed.Client(address) as client:
+            client.wait_for_workers(2, 120)
         cluster.append(
             run := subprocess.Popen(
                 [*RAWSTAGE, "convert", "in", "-o", "there", "--scheduler", address], cwd=tmp_path

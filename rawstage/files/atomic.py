@@ -5,6 +5,7 @@ import os
 import re
 import secrets
 import socket
+import threading
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,6 +17,7 @@ from rawstage.errors import FileError, cause
 
 _PART = re.compile(r"\.rawstage-(\w+)-(\d+)-\w+\.part")
 _unfinished: set[Path] = set()
+_starting = threading.RLock()
 
 
 def _host() -> str:
@@ -26,10 +28,12 @@ def _host() -> str:
 def writing(path: Path, replace: bool = True) -> Iterator[BinaryIO]:
     """A hidden file that takes `path`'s name once the block has run to its end."""
     part = path.with_name(f".rawstage-{_host()}-{os.getpid()}-{secrets.token_hex(4)}.part")
-    _unfinished.add(part)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with part.open("x+b") as file:
+        with _starting:
+            _unfinished.add(part)
+            file = part.open("x+b")
+        with file:
             yield file
         if not replace and os.path.lexists(path):
             raise FileError(f"cannot write {path}: another file has that name")
@@ -44,6 +48,7 @@ def writing(path: Path, replace: bool = True) -> Iterator[BinaryIO]:
 
 def abandon() -> None:
     """Remove what this process is writing, before it exits in a hurry."""
+    _starting.acquire()  # for good, so that no other thread starts a file
     for part in list(_unfinished):
         with contextlib.suppress(OSError):
             part.unlink()
