@@ -1,5 +1,6 @@
 """`merge`: one picture from the files of a burst."""
 
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -77,12 +78,14 @@ class _Counter(Stage):
     """Reports progress: registering is the first quarter, and the blocks are the rest."""
 
     def __init__(self, progress: Callable[[int, int], None] | None, frames: int) -> None:
-        self.progress, self.frames, self.pixels, self.done = progress, frames, 1, list[float]()
+        self.progress, self.frames, self.pixels = progress, frames, 1
+        self.done, self.lock = 0.0, threading.Lock()
 
     def tick(self, share: float | None = None) -> None:
-        self.done.append(0.25 / max(self.frames - 1, 1) if share is None else share)
-        if self.progress:
-            self.progress(min(round(100 * sum(self.done)), 100), 100)
+        with self.lock:
+            self.done += 0.25 / max(self.frames - 1, 1) if share is None else share
+            if self.progress:
+                self.progress(min(round(100 * self.done), 100), 100)
 
     def size(self, size: Size) -> Size:
         self.pixels = size[0] * size[1]
@@ -264,9 +267,8 @@ def merge(paths: Paths, out: PathName, **options: Any) -> dict[str, Any]:
         raise InputError(f"name the output .tif, .jpg or {'.png' if finished else '.dng'}")
     if settings.upscale != 1 or settings.format not in ("tiff", FORMATS.get(suffix)):
         raise InputError("merge takes its size from scale, and its format from the output's name")
-    changed = {
-        name for name, value in vars(settings).items() if value != getattr(MergeOptions(), name)
-    }
+    defaults = vars(MergeOptions())
+    changed = {name for name, value in vars(settings).items() if value != defaults[name]}
     if finished and (unfit := sorted(changed - FOR_PICTURES)):
         raise InputError(f"{unfit[0]} is for RAW frames, not finished pictures")
     settings = settings if finished else replace(settings, format=FORMATS[suffix])

@@ -22,7 +22,7 @@ def figures(part: Dark | Flat | Noise | Chart | Sharpness) -> dict[str, Any]:
     if isinstance(part, Dark):
         values |= {"hot_pixels": len(part.hot)}
     if isinstance(part, Flat):
-        red, green, blue = (part.gains[part.pattern.index(letter)] for letter in "RGB")
+        red, green, blue = part.rgb_gains
         shading = max(np.abs(np.log(each / green)).max() for each in (red, blue))
         values |= {"vignetting_stops": np.log2(green.max()), "color_shading": np.expm1(shading)}
         values |= {"dead_pixels": len(part.dead)}

@@ -1,7 +1,7 @@
 """Rectangles of pixels, and the stages that work on them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,9 +73,6 @@ class Patch:
             for each in (self.fullness, self.gain)
         )
         return Patch(region, values, fullness, gain)
-
-    def holding(self, values: Image) -> "Patch":
-        return replace(self, values=values)
 
     def cropped(self, region: Region, values: Image) -> "Patch":
         return self.successor(region, values, lambda each: each[region.inside(self.region)])

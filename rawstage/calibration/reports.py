@@ -86,7 +86,7 @@ class Report:
         gains = Rendering(ones, [Shade(flat_maps(flat), flat.pattern)], channels=1).array()
         self._master(name, 1 / gains[..., 0])
         sheet, axes = figure(3)
-        red, green, blue = (flat.gains[flat.pattern.index(letter)] for letter in "RGB")
+        red, green, blue = flat.rgb_gains
         maps = {
             "Vignetting, stops": -np.log2(green),
             "Red over green": green / red,

@@ -17,7 +17,7 @@ from rawstage.profile.records import Noise
 from rawstage.regions import Image, Patch, Region, Size, Stage
 
 MIN_LIKENESS, MIN_TRUST, MIN_SHARPNESS = 0.6, 0.15, 0.88
-OVERVIEW_GAIN = 2.0  # room for the error of that check
+OVERVIEW_GAIN = 2.0  # allows for the frames' differences understating their noise
 LARGE = 2_000_000  # pictures with more pixels are registered at half size, as mosaics always are
 
 
@@ -58,8 +58,8 @@ class _Halve(Stage):
 
 
 def picture_noise(picture: Image) -> Noise:
-    """From the quietest quarter of a [rows, columns, channels] picture's finest detail."""
-    part = picture[:1024, :1024].mean(-1, np.float32)
+    """From the quietest tenth of a [rows, columns, channels] picture's finest detail."""
+    part = picture.mean(-1, np.float32)
     detail = ndimage.uniform_filter((np.diff(np.diff(part, 2, 0), 2, 1) / 6) ** 2, 7)
     variance = float(np.quantile(detail, 0.1)) * 1.5 if detail.size > 4000 else 0.0
     return Noise((0, 0, 0), (variance + (0.4 / 255) ** 2,) * 3)

@@ -73,6 +73,11 @@ class Flat:
         require(self.gains.ndim == 3 and len(self.gains) == 4, "a flat's shape is wrong")
         require(self.gains.size and self.gains.min() > 0, "a flat's gains are not positive")
 
+    @property
+    def rgb_gains(self) -> Image:
+        """Those of red, the first green and blue."""
+        return self.gains[[self.pattern.index(letter) for letter in "RGB"]]
+
 
 @dataclass(frozen=True)
 class Noise:
