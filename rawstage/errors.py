@@ -55,3 +55,8 @@ def extra(module: str, name: str) -> ModuleType:
     except ImportError as error:
         hint = f'install the extra, as in: pip install ".[{name}]"'
         raise RawstageError(f"this needs {module.split('.')[0]}; {hint}") from error
+
+
+def require(holds: object, problem: str) -> None:
+    if not holds:
+        raise ValueError(problem)

@@ -170,6 +170,11 @@ class Options:
         )
 
     @property
+    def overrides(self) -> tuple[Any, ...]:
+        """What `read` takes in place of a file's own pattern and levels."""
+        return self.pattern, self.black, self.white
+
+    @property
     def space(self) -> ColorSpace:
         return "camera" if self.measure else self.color_space or "srgb"
 

@@ -13,7 +13,7 @@ from training.loop import save, to_numpy, train
 from training.patches import Pool
 from training.recipes import RECIPES
 
-from rawstage.profile import storage
+from rawstage.profiles import storage
 
 
 def main() -> None:

@@ -1,12 +1,17 @@
+import json
 import shutil
+import struct
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+import rawpy
 from scipy import ndimage
 from synthetic.dng import GAINS, mosaic_of, write_dng
+
+import rawstage
 
 RAWSTAGE = [sys.executable, "-P", "-m", "rawstage"]
 PATTERNS = ("RGGB", "BGGR", "GRBG", "GBRG")
@@ -66,3 +71,20 @@ def psnr(result, truth, rim=6):
 
 def rms(result, truth):
     return np.sqrt(np.mean((np.asarray(result, float) - truth) ** 2))
+
+
+def exiftool(path, *arguments):
+    return json.loads(subprocess.check_output(["exiftool", "-j", "-n", *arguments, path]))[0]
+
+
+def gain_map(gains, top=0, left=0, pitch=1, size=(64, 64)):
+    rows, columns, planes = gains.shape
+    head = struct.pack(">10I", top, left, *size, 0, planes, pitch, pitch, rows, columns)
+    return 9, head + struct.pack(
+        ">4dI", 1 / (rows - 1), 1 / (columns - 1), 0, 0, planes
+    ) + gains.astype(">f4").tobytes()
+
+
+def both(path, **options):
+    with rawpy.imread(str(path)) as first, rawpy.imread(str(path)) as second:
+        return rawstage.postprocess(first, **options), second.postprocess(**options)

@@ -10,7 +10,7 @@ from synthetic.dng import BLACK, GAINS, WHITE, mosaic_of, rationals, write_dng
 
 import rawstage
 from rawstage import CalibrationError, calibrate
-from rawstage.profile import storage
+from rawstage.profiles import storage
 
 SPAN = WHITE - BLACK
 CAMERA = {"linear": True, "depth": 32, "color_space": "camera"}

@@ -7,9 +7,10 @@ from synthetic.dng import GAINS, mosaic_of, write_dng
 
 import rawstage
 from rawstage import CalibrationError, calibrate
-from rawstage.color.difference import lab_to_srgb
-from rawstage.color.spaces import D50, SRGB
-from rawstage.files.references import CLASSIC, CLASSIC_LAB, read_references
+from rawstage.core.cielab import lab_to_srgb
+from rawstage.core.colorchecker import CLASSIC, CLASSIC_LAB
+from rawstage.core.spaces import D50, SRGB
+from rawstage.files.read.references import read_references
 
 TRUE = np.array([[1.4, -0.2, -0.2], [-0.3, 1.7, -0.4], [0.1, -0.4, 1.3]])
 CORNERS = [(120, 140), (480, 140), (480, 380), (120, 380)]
@@ -67,13 +68,14 @@ def test_two_lights_interpolate(tmp_path):
         tmp_path / "p.rsp",
         np.array([[1.2, 0, -0.2], [-0.4, 1.6, -0.2], [0.2, -0.7, 1.5]]),
     )
-    lights = [(TRUE, GAINS), (warm, np.array([1.3, 1, 2.8]))]
+    illuminants = [(TRUE, GAINS), (warm, np.array([1.3, 1, 2.8]))]
     paths = [
-        shot(tmp_path / f"{n}.dng", level=0.5, matrix=m, gains=g) for n, (m, g) in enumerate(lights)
+        shot(tmp_path / f"{n}.dng", level=0.5, matrix=m, gains=g)
+        for n, (m, g) in enumerate(illuminants)
     ]
     for path in paths:
         calibrate.chart(path, profile, corners=CORNERS)
-    for path, (matrix, _) in zip(paths, lights, strict=True):
+    for path, (matrix, _) in zip(paths, illuminants, strict=True):
         np.testing.assert_allclose(
             rawstage.stages_for(path, profile=profile).to_srgb, matrix, atol=0.03
         )

@@ -12,10 +12,10 @@ from PIL import Image, ImageCms
 from synthetic.dng import GAINS, SRGB_TO_XYZ, TO_SRGB, mosaic_of, rationals, write_dng
 
 import rawstage
-from rawstage.color.difference import delta_e
-from rawstage.color.spaces import SPACES, SRGB_CURVE, white_of
-from rawstage.color.tone import Encode
-from rawstage.driver import Rendering
+from rawstage.core.cielab import delta_e
+from rawstage.core.spaces import SPACES, SRGB_CURVE, white_of
+from rawstage.isp.color.transfer import Encode
+from rawstage.runtime.driver import Rendering
 
 with warnings.catch_warnings(action="ignore"):
     import colour

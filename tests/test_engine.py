@@ -12,17 +12,18 @@ from helpers import psnr, scene
 from synthetic.dng import mosaic_of
 
 import rawstage
-from rawstage.driver import Rendering
-from rawstage.inference.bayer import RGB_PLANES
-from rawstage.inference.demosaic import Demosaic
+from rawstage.core.cfa import RGGB
+from rawstage.inference.cells import RGB_PLANES
 from rawstage.inference.engine import Engine
 from rawstage.inference.model import Evidence, Layer, Model, Pass, Prior
-from rawstage.inference.plain import Plain, compress, expand, trim
+from rawstage.inference.reference import Reference, compress, expand, trim
 from rawstage.inference.validation import check_model
-from rawstage.profile import storage
+from rawstage.isp.demosaic import Demosaic
+from rawstage.profiles import storage
+from rawstage.runtime.driver import Rendering
 
 
-class RoughLogs(Plain):
+class RoughLogs(Reference):
     """Straight between powers of two, as in the kernels, so that the rest can be held tightly."""
 
     def log(self, array):
@@ -68,7 +69,7 @@ def test_kernels_match_the_plain_model(name):
         planes = np.stack([planes[1], planes[0] - planes[1], planes[3] - planes[1]])
     planes = np.concatenate([planes, np.full((model.inputs - len(planes), 60, 75), 0.1, "f4")])
     result = through_kernels(model, planes)
-    assert (result - Plain().run(model, planes[None])[0, model.inputs :]).std() < 1e-3
+    assert (result - Reference().run(model, planes[None])[0, model.inputs :]).std() < 1e-3
     error = result - RoughLogs().run(model, planes[None])[0, model.inputs :]
     assert np.abs(error).max() < 8e-3  # the kernels take powers to within 5%
     assert error.std() < 3e-4
@@ -100,16 +101,16 @@ def test_beliefs_on_a_chain_are_the_exact_marginals(along_rows):
     ]
     if not along_rows:
         grids = [each.swapaxes(-1, -2) for each in (grids[0], grids[2], grids[1])]
-    beliefs = Plain().softmax(grids[0] + Plain().propagate(*grids)).reshape(states, length)
+    beliefs = Reference().softmax(grids[0] + Reference().propagate(*grids)).reshape(states, length)
     np.testing.assert_allclose(beliefs, marginals / marginals.sum(0), rtol=1e-9)
 
 
 def test_tiles_leave_no_seams():
     model, truth = storage.generic().models["standard"], scene(330, 700) * 2.2
     mosaic = mosaic_of(truth)
-    state = Plain().run(model, compress(cells(np.pad(mosaic, 32, "reflect")))[None])
+    state = Reference().run(model, compress(cells(np.pad(mosaic, 32, "reflect")))[None])
     untiled = expand(trim(state[0, RGB_PLANES[0][1]], (165, 350)))  # green at the red sites
-    tiled = Rendering(mosaic, [Demosaic(model, "RGGB", np.ones(3))]).array()[::2, ::2, 1]
+    tiled = Rendering(mosaic, [Demosaic(model, RGGB, np.ones(3))]).array()[::2, ::2, 1]
     wanted = truth[::2, ::2, 1]
     assert psnr(tiled, wanted) > psnr(untiled, wanted) - 0.02
     difference, error = np.abs(tiled - untiled), np.abs(untiled - wanted).mean()

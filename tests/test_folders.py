@@ -20,7 +20,7 @@ from helpers import RAWSTAGE, cli, flat, photograph, scene
 from PIL import Image
 
 import rawstage
-from rawstage.files import decoder
+from rawstage.files.read import decoder
 
 
 def names(folder):

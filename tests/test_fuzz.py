@@ -5,20 +5,21 @@ import struct
 
 import numpy as np
 import pytest
-from helpers import photograph, scene
+from container_files import NOTHING, cr3, raf
+from helpers import gain_map, photograph, scene
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from synthetic.dng import opcodes, rationals
-from test_metadata import NOTHING, cr3, raf
-from test_reading import gain_map
 
 import rawstage
-from rawstage.capture import Capture, Levels
-from rawstage.files import containers
-from rawstage.files.exif import read_metadata
-from rawstage.files.opcodes import with_opcodes
-from rawstage.files.references import CLASSIC, read_references
-from rawstage.regions import whole
+from rawstage.core.capture import Capture, Levels
+from rawstage.core.cfa import RGGB
+from rawstage.core.colorchecker import CLASSIC
+from rawstage.core.regions import whole
+from rawstage.files.metadata import containers
+from rawstage.files.metadata.exif import read_metadata
+from rawstage.files.read.opcodes import with_opcodes
+from rawstage.files.read.references import read_references
 
 OPCODES = opcodes(
     2,
@@ -48,7 +49,7 @@ def damaged(draw, data):
 @many
 @given(damaged(OPCODES[3]))
 def test_opcode_lists(data):
-    capture = Capture(np.full((64, 64), 100, np.uint16), "RGGB", Levels.uniform(0, 1000))
+    capture = Capture(np.full((64, 64), 100, np.uint16), RGGB, Levels.uniform(0, 1000))
     with contextlib.suppress(rawstage.FileError):
         result = rawstage.develop(
             with_opcodes(capture, data, 2, whole((64, 64))), linear=True, depth=32

@@ -5,10 +5,10 @@ import json
 
 import numpy as np
 import pytest
+from bursts import burst
 from helpers import cli, scene
 from hypothesis import given
 from hypothesis import strategies as st
-from test_merge import burst
 
 import rawstage
 from rawstage.multiframe.formation import Optics, Sampling

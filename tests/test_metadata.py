@@ -1,36 +1,22 @@
-import io
 import json
 import struct
 import subprocess
-from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 import rawpy
 import tifffile
-from helpers import cli, flat, needs, photograph, scene
+from container_files import NOTHING, cr3, raf, tiff_block
+from helpers import cli, exiftool, flat, gain_map, needs, photograph, scene
 from PIL import Image
-from PIL.TiffImagePlugin import IFDRational
 from synthetic.dng import GAINS, opcodes
-from test_reading import gain_map
 
 import rawstage
-from rawstage.files import containers
-from rawstage.files.exif import read_metadata
-from rawstage.files.stamp import Stamp
+from rawstage.files.metadata import containers
+from rawstage.files.metadata.exif import read_metadata
+from rawstage.files.metadata.stamp import Stamp
 
-LATITUDE = tuple(map(IFDRational, (48, 30, 0)))
-NOTHING = SimpleNamespace(
-    shutter_speed=0,
-    aperture=0,
-    focal_length=0,
-    iso_speed=0,
-    timestamp=None,
-    artist="",
-    make="",
-    model="",
-)
 TAGS = {
     "Artist": "Zoë <&> Example",
     "Copyright": "All rights reserved",
@@ -44,46 +30,6 @@ TAGS = {
     "GPSLongitudeRef": "E",
     "GPSAltitude": 12,
 }
-
-
-def exiftool(path, *arguments):
-    return json.loads(subprocess.check_output(["exiftool", "-j", "-n", *arguments, path]))[0]
-
-
-def tiff_block(tags):
-    block = Image.Exif()
-    block.update(tags)
-    return block.tobytes().removeprefix(b"Exif\0\0")
-
-
-def box(name, body):
-    return struct.pack(">I", len(body) + 8) + name + body
-
-
-def cr3():
-    blocks = box(b"CMT1", tiff_block({271: "Canon", 272: "Canon EOS R"})) + box(
-        b"CMT2", tiff_block({34855: 800, 42036: "RF50"})
-    )
-    blocks += box(b"CMT4", tiff_block({1: "N", 2: LATITUDE}))
-    uuid = box(b"uuid", bytes.fromhex("85c0b687820f11e08111f4ce462b6a48") + blocks)
-    return box(b"ftyp", b"crx " + bytes(12)) + box(b"moov", uuid) + box(b"mdat", bytes(500))
-
-
-def raf():
-    tags = {
-        271: "FUJIFILM",
-        272: "X-T3",
-        34665: {34855: 800, 42036: "XF23"},
-        34853: {1: "N", 2: LATITUDE},
-    }
-    Image.new("RGB", (8, 8)).save(jpeg := io.BytesIO(), "JPEG", exif=b"Exif\0\0" + tiff_block(tags))
-    size = len(jpeg.getvalue())
-    return (
-        b"FUJIFILMCCD-RAW ".ljust(84, b"\0")
-        + struct.pack(">6I", 108, size, 0, 0, 108 + size, 500)
-        + jpeg.getvalue()
-        + bytes(500)
-    )
 
 
 @pytest.mark.parametrize(

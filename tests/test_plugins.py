@@ -6,7 +6,7 @@ import imageio.v3 as iio
 import numpy as np
 import pytest
 import rawpy
-from helpers import cli, photograph, psnr, scene, shrunk
+from helpers import both, cli, photograph, psnr, scene, shrunk
 from PIL import Image
 
 import rawstage
@@ -20,11 +20,6 @@ FIXED = {"no_auto_bright": True}
 def photo(tmp_path_factory):
     path = tmp_path_factory.mktemp("plugins") / "a.dng"
     return photograph(path, scene(280, 520, blur=1.2) * 1.9, "GRBG", tags=[(274, "H", 1, 6)])
-
-
-def both(path, **options):
-    with rawpy.imread(str(path)) as first, rawpy.imread(str(path)) as second:
-        return rawstage.postprocess(first, **options), second.postprocess(**options)
 
 
 @pytest.mark.parametrize(

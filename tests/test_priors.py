@@ -10,7 +10,7 @@ from PIL import Image
 from synthetic.dng import GAINS
 
 import rawstage
-from rawstage.color.spaces import SRGB_CURVE
+from rawstage.core.spaces import SRGB_CURVE
 from rawstage.multiframe.recognition import NOTE
 
 

@@ -8,9 +8,10 @@ import pytest
 from helpers import cli, flat, photograph
 
 import rawstage
+from rawstage.core.identity import Camera
 from rawstage.files import archive
-from rawstage.profile import library, storage
-from rawstage.profile.records import Camera, Profile
+from rawstage.profiles import library, storage
+from rawstage.profiles.format import Profile
 
 STORED = Path(__file__).parent / "stored"
 

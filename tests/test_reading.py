@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import rawpy
 import tifffile
-from helpers import PATTERNS, flat, photograph, psnr, scene
+from helpers import PATTERNS, flat, gain_map, photograph, psnr, scene
 from scipy import ndimage
 from synthetic.dng import BLACK, GAINS, WHITE, mosaic_of, opcodes, rationals, write_dng
 
@@ -15,14 +15,6 @@ import rawstage
 
 CAMERA = {"linear": True, "depth": 32, "color_space": "camera"}
 X_TRANS = "GGRGGBGGBGGRBRGRBGGGBGGRGGRGGBRBGBRG"
-
-
-def gain_map(gains, top=0, left=0, pitch=1, size=(64, 64)):
-    rows, columns, planes = gains.shape
-    head = struct.pack(">10I", top, left, *size, 0, planes, pitch, pitch, rows, columns)
-    return 9, head + struct.pack(
-        ">4dI", 1 / (rows - 1), 1 / (columns - 1), 0, 0, planes
-    ) + gains.astype(">f4").tobytes()
 
 
 def test_every_kind_of_source_gives_the_same_picture(tmp_path):

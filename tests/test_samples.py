@@ -4,9 +4,7 @@ import numpy as np
 import pytest
 import rawpy
 import tifffile
-from helpers import needs, shrunk
-from test_metadata import exiftool
-from test_plugins import both
+from helpers import both, exiftool, needs, shrunk
 
 import rawstage
 

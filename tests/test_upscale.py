@@ -9,8 +9,8 @@ from PIL import Image, ImageCms
 from synthetic.dng import GAINS
 
 import rawstage
-from rawstage.color.spaces import SRGB_CURVE
-from rawstage.files import tiff
+from rawstage.core.spaces import SRGB_CURVE
+from rawstage.files.write import tiff
 
 ICC = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 

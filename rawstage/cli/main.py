@@ -10,7 +10,7 @@ from typing import NoReturn
 
 import click
 
-from rawstage.cli import calibration, convert, multiframe
+from rawstage.cli import calibrate, convert, multiframe
 from rawstage.cli.shared import say
 from rawstage.errors import RawstageError, cause
 
@@ -23,7 +23,7 @@ def commands() -> None:
 
 for _command in (
     *(convert.convert, convert.info, convert.compare, convert.upscale),
-    *(calibration.train, calibration.calibrate, calibration.profiles),
+    *(calibrate.train, calibrate.calibrate, calibrate.profiles),
     *(multiframe.merge, multiframe.prior, multiframe.limits),
 ):
     commands.add_command(_command)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from rawstage.targets import Result
+    from rawstage.jobs.naming import Result
 
 Command = Callable[..., Any]
 PATH = click.Path(path_type=Path, readable=False)

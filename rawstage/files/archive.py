@@ -14,20 +14,14 @@ from typing import Any, TypeVar
 import numpy as np
 import xxhash
 
+from rawstage.core.arrays import Floats
+from rawstage.core.records import Deferred
 from rawstage.errors import ProfileError, cause
 from rawstage.files import atomic
-from rawstage.regions import Image
 
 Record = TypeVar("Record")
 MANIFEST = "manifest.json"
 MAX_MEMBER_BYTES = 2**31 + 2**10
-
-
-@dataclasses.dataclass(frozen=True)
-class Deferred:
-    """A large array that stays on disk until it is needed."""
-
-    load: Callable[[], Image]
 
 
 def _encode(value: Any, members: dict[str, bytes]) -> Any:
@@ -62,7 +56,7 @@ def _member(archive: zipfile.ZipFile, name: str) -> bytes:
     return archive.read(name)
 
 
-def _array(archive: zipfile.ZipFile, name: str) -> Image:
+def _array(archive: zipfile.ZipFile, name: str) -> Floats:
     array = np.load(io.BytesIO(_member(archive, name)), allow_pickle=False)
     if array.dtype.kind not in "iuf" or not np.isfinite(array).all():
         raise ValueError(f"{name} holds something other than finite numbers")
@@ -89,7 +83,7 @@ def _decode(kind: Any, value: Any, archive: zipfile.ZipFile, path: Path) -> Any:
     if kind is Deferred:
         name = archive.getinfo(value["array"]).filename
         return Deferred(lambda: _opened(path, lambda reopened: _array(reopened, name)))
-    if kind in (Any, Image):
+    if kind in (Any, Floats):
         return _array(archive, value["array"])
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
         hints = typing.get_type_hints(kind)

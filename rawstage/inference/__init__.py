@@ -1,1 +1,1 @@
-"""Candidates, evidence and belief propagation, and the stages built on them."""
+"""Candidates, evidence and belief propagation: the model, and the engine that runs it."""

@@ -5,12 +5,12 @@ import threading
 
 import numpy as np
 
-from rawstage.inference.beliefs import link_row, settle_row, sweep_field, weigh_row
+from rawstage.inference.kernels.beliefs import link_row, settle_row, sweep_field, weigh_row
+from rawstage.inference.kernels.operations import describe_row, filter_row, mix_row
 from rawstage.inference.model import Array, Model
-from rawstage.inference.operations import describe_row, filter_row, mix_row
 from rawstage.inference.schedule import Buffer, Kind, Schedule
-from rawstage.inference.vectors import LANES, unchecked
-from rawstage.jit import helper, kernel
+from rawstage.runtime.jit import helper, kernel
+from rawstage.runtime.vectors import LANES, unchecked
 
 COLUMNS, ROWS = 288, 172  # of a tile, halo included; the same on every CPU, so results are too
 PITCH = COLUMNS + 16  # room for taps past the ends, and planes spread over the cache's sets

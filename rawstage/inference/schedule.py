@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rawstage.inference.model import BORDER_PAIRS, SITES, Array, Evidence, Model, Pass, Prior
-from rawstage.inference.vectors import ACCUMULATORS
+from rawstage.runtime.vectors import ACCUMULATORS
 
 
 class Kind(IntEnum):

@@ -1,13 +1,9 @@
 """Checks that a model's shapes fit together, since the kernels check no bounds."""
 
+from rawstage.errors import require
 from rawstage.inference.model import SITES, Array, Evidence, Model, Prior
 
 MAX_PLANES, MAX_CANDIDATES, MAX_WINDOW, MAX_MARGIN, MAX_PASSES = 512, 16, 9, 24, 12
-
-
-def require(holds: object, problem: str) -> None:
-    if not holds:
-        raise ValueError(problem)
 
 
 def _reach(filters: Array, dimensions: int, planes: int) -> int:

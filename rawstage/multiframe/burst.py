@@ -8,13 +8,15 @@ import numpy as np
 import xxhash
 from scipy import ndimage
 
-from rawstage import threads
-from rawstage.driver import Rendering
-from rawstage.inference.bayer import site_colors
+from rawstage.core.arrays import Floats
+from rawstage.core.cfa import Cfa
+from rawstage.core.records import Noise
+from rawstage.core.regions import Region, Size
+from rawstage.core.stage import Patch, Stage
 from rawstage.multiframe.fusion import Exposure
 from rawstage.multiframe.registration import Motion, fit, pyramid, register, tones
-from rawstage.profile.records import Noise
-from rawstage.regions import Image, Patch, Region, Size, Stage
+from rawstage.runtime import threads
+from rawstage.runtime.driver import Rendering
 
 MIN_LIKENESS, MIN_TRUST, MIN_SHARPNESS = 0.6, 0.15, 0.88
 OVERVIEW_GAIN = 2.0  # allows for the frames' differences understating their noise
@@ -25,14 +27,14 @@ LARGE = 2_000_000  # pictures with more pixels are registered at half size, as m
 class Shot:
     path: Path
     values: Rendering  # linear light for a mosaic; a picture's own codes, from 0 to 1
-    pattern: str | None = None
+    cfa: Cfa | None = None
 
 
 class _Halve(Stage):
     """Each color of a mosaic, or of a picture, smoothed onto the centers of 2×2 cells."""
 
-    def __init__(self, pattern: str | None) -> None:
-        self.colors = pattern and np.reshape(site_colors(pattern), (2, 2))
+    def __init__(self, cfa: Cfa | None) -> None:
+        self.colors = cfa and np.reshape(cfa.colors.ravel(), (2, 2))
 
     def size(self, size: Size) -> Size:
         return size[0] // 2, size[1] // 2
@@ -57,7 +59,7 @@ class _Halve(Stage):
         return Patch(region, np.ascontiguousarray(planes))
 
 
-def picture_noise(picture: Image) -> Noise:
+def picture_noise(picture: Floats) -> Noise:
     """From the quietest tenth of a [rows, columns, channels] picture's finest detail."""
     part = picture.mean(-1, np.float32)
     detail = ndimage.uniform_filter((np.diff(np.diff(part, 2, 0), 2, 1) / 6) ** 2, 7)
@@ -76,7 +78,7 @@ class Burst:
         share = min(OVERVIEW_GAIN * float(np.median(self.noise_shares or [1])), 1)
         return Noise(tuple(np.multiply(estimate.a, share)), tuple(np.multiply(estimate.b, share)))
 
-    def shifts(self) -> Image:
+    def shifts(self) -> Floats:
         """[frames, 2]: how far each frame's center lies from the first one's."""
         middle = [np.array([side / 2], np.float32) for side in self.exposures[0].motion.size]
         return np.array(
@@ -84,9 +86,9 @@ class Burst:
         )
 
 
-def _overview(shot: Shot, halved: bool) -> Image:
-    values, stages = shot.values, [_Halve(shot.pattern)] * halved
-    channels = 3 if shot.pattern else values.channels
+def _overview(shot: Shot, halved: bool) -> Floats:
+    values, stages = shot.values, [_Halve(shot.cfa)] * halved
+    channels = 3 if shot.cfa else values.channels
     small = Rendering(
         values.source, [*values.stages, *stages], threads=values.threads, channels=channels
     )
@@ -97,8 +99,8 @@ def align_burst(
     first: Shot, others: Iterable[Shot], noise: Noise, tick: Callable[[], None]
 ) -> Burst:
     size = (first.values.shape[0], first.values.shape[1])
-    burst = Burst([Exposure(first.values, first.pattern, Motion.none(size))])
-    others, halved = list(others), first.pattern is not None or size[0] * size[1] > LARGE
+    burst = Burst([Exposure(first.values, first.cfa, Motion.none(size))])
+    others, halved = list(others), first.cfa is not None or size[0] * size[1] > LARGE
     if not others:
         return burst
     reference = _overview(first, halved)
@@ -110,7 +112,7 @@ def align_burst(
         0.8 if halved else 1
     )
 
-    def align(shot: Shot, colors: Image) -> Exposure | str:
+    def align(shot: Shot, colors: Floats) -> Exposure | str:
         rough = reference.mean() / max(colors.mean(), 1e-6)
         motion = register(levels, pyramid(tones(colors.mean(0) * rough)))
         found = fit(reference, colors, motion, float(deviation))
@@ -121,7 +123,7 @@ def align_burst(
         if found.trust.mean() < 255 * MIN_TRUST:
             return "too little of it fits the first frame"
         burst.noise_shares.append((found.noise / (deviation + 1e-9)) ** 2)
-        return Exposure(shot.values, shot.pattern, motion.resized(size), found.gain, found.trust)
+        return Exposure(shot.values, shot.cfa, motion.resized(size), found.gain, found.trust)
 
     seen, at_once = (
         {xxhash.xxh3_64_digest(reference.data)},

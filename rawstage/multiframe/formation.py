@@ -10,8 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
-from rawstage.jit import kernel
-from rawstage.regions import Image
+from rawstage.core.arrays import Floats
+from rawstage.runtime.jit import kernel
 
 PHASES = 64  # positions are rounded to this fraction of a fine pixel
 
@@ -30,7 +30,7 @@ class Optics:
         return self.scale * (self.width / 2 + 2.5 * self.blur) + 0.5
 
     @cached_property
-    def weights(self) -> Image:
+    def weights(self) -> Floats:
         """[phase, tap]: each fine pixel's share in a sample, along one axis."""
         taps, half = math.ceil(2 * self.reach - 1e-9), self.scale * self.width / 2
         lens = np.linspace(-2.5, 2.5, 41 if self.blur else 1)
@@ -40,19 +40,19 @@ class Optics:
         shares = overlaps.clip(0) @ np.exp(-(lens**2) / 2)
         return (shares / shares.sum(1, keepdims=True)).astype(np.float32)
 
-    def place(self, positions: Image) -> tuple[Image, Image]:
+    def place(self, positions: Floats) -> tuple[Floats, Floats]:
         """For positions in fine pixels: the first pixel seen, and the row of `weights`."""
         steps = np.floor((positions - self.reach) * PHASES + PHASES - 0.25).astype(np.int32)
         return steps // PHASES, (PHASES - 1 - steps % PHASES).astype(np.uint8)
 
-    def fine(self, positions: Image) -> Image:
+    def fine(self, positions: Floats) -> Floats:
         """From the frames' pixels to fine ones."""
         return (positions + 0.5) * self.scale - 0.5
 
 
 @kernel
 def _project(
-    image: Image, stride: int, table: Image, starts: Image, phases: Image, result: Image
+    image: Floats, stride: int, table: Floats, starts: Floats, phases: Floats, result: Floats
 ) -> None:
     taps = np.uint64(table.shape[1])
     for index in range(len(starts)):
@@ -67,7 +67,7 @@ def _project(
 
 @kernel
 def _spread(
-    values: Image, stride: int, table: Image, starts: Image, phases: Image, image: Image
+    values: Floats, stride: int, table: Floats, starts: Floats, phases: Floats, image: Floats
 ) -> None:
     taps = np.uint64(table.shape[1])
     for index in range(len(starts)):
@@ -85,7 +85,12 @@ class Sampling:
     """
 
     def __init__(
-        self, optics: Optics, shape: tuple[int, ...], rows: Image, columns: Image, channels: Image
+        self,
+        optics: Optics,
+        shape: tuple[int, ...],
+        rows: Floats,
+        columns: Floats,
+        channels: Floats,
     ) -> None:
         self.shape, self.table, taps = shape, optics.weights, optics.weights.shape[1]
         (top, down), (left, across) = optics.place(rows), optics.place(columns)
@@ -93,12 +98,12 @@ class Sampling:
         self._starts = ((channels * shape[1] + top) * shape[2] + left)[self.kept].astype(np.int32)
         self._phases = np.stack([down[self.kept], across[self.kept]])
 
-    def project(self, image: Image) -> Image:
+    def project(self, image: Floats) -> Floats:
         result = np.empty(len(self._starts), np.float32)
         _project(image.ravel(), self.shape[2], self.table, self._starts, self._phases, result)
         return result
 
-    def spread(self, values: Image, power: int = 1) -> Image:
+    def spread(self, values: Floats, power: int = 1) -> Floats:
         """The transpose of `project`. With a power of 2, the weights are squared."""
         image, table = np.zeros(self.shape, np.float32), self.table**power
         _spread(values, self.shape[2], table, self._starts, self._phases, image.ravel())

@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import ndimage
 
-from rawstage.driver import Rendering
-from rawstage.inference.bayer import site_colors
+from rawstage.core.arrays import Floats
+from rawstage.core.cfa import Cfa
+from rawstage.core.records import Noise
+from rawstage.core.regions import Region, Size, whole
+from rawstage.core.stage import Patch, Stage
 from rawstage.multiframe.formation import Optics, Sampling
 from rawstage.multiframe.registration import Motion
 from rawstage.multiframe.solver import DerivativePrior, derivatives, solve
-from rawstage.profile.records import Noise
-from rawstage.regions import Image, Patch, Region, Size, Stage, whole
+from rawstage.runtime.driver import Rendering
 
 if TYPE_CHECKING:
     from rawstage.multiframe.recognition import Recognizer
@@ -37,12 +39,12 @@ class Exposure:
     """One frame: its leveled values, how it lies on the first, and how far to trust each part."""
 
     values: Rendering
-    pattern: str | None
+    cfa: Cfa | None
     motion: Motion
     gain: float = 1.0
-    trust: Image | None = None  # 0 to 255, on any even grid over the frame; None for the first
+    trust: Floats | None = None  # 0 to 255, on any even grid over the frame; None for the first
 
-    def samples(self, region: Region) -> tuple[Image, ...]:
+    def samples(self, region: Region) -> tuple[Floats, ...]:
         """Row and column in the first frame, channel, value and trust, for about this region."""
         corners = np.array(
             self.motion.inverse(
@@ -68,8 +70,8 @@ class Exposure:
                 * ((values < 0.98) | (self.gain == 1))
             )
         channels = np.arange(len(values), dtype=np.int32)[:, None, None]
-        if self.pattern:
-            channels = np.array(site_colors(self.pattern), np.int32)[2 * (rows % 2) + columns % 2]
+        if self.cfa:
+            channels = np.array(self.cfa.colors.ravel(), np.int32)[2 * (rows % 2) + columns % 2]
         places = self.motion(rows.astype(np.float32), columns.astype(np.float32))
         arrays = np.broadcast_arrays(*places, channels, values * np.float32(self.gain), trust)
         return tuple(each[arrays[-1] > 0] for each in arrays)
@@ -83,7 +85,7 @@ class Fuse(Stage):
         exposures: Sequence[Exposure],
         optics: Optics,
         noise: Noise,
-        gains: Image,
+        gains: Floats,
         size: Size,
         recognizer: "Recognizer | None" = None,
     ) -> None:
@@ -97,8 +99,8 @@ class Fuse(Stage):
         self.block = size if recognizer and recognizer.aligned else (side, side)
 
     def _constraints(
-        self, start: Image, outer: Region, contrast: Image
-    ) -> tuple[Sampling, Image, Image, Image]:
+        self, start: Floats, outer: Region, contrast: Floats
+    ) -> tuple[Sampling, Floats, Floats, Floats]:
         """The operator, the samples, their precisions, and each one's share of new information."""
         ratios = np.divide(self.extent, self.exposures[0].motion.size).tolist()
         coarse = Region(*(int(edge / ratio) for edge, ratio in zip(outer, ratios * 2, strict=True)))

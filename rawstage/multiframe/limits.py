@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rawstage.core.arrays import Floats
 from rawstage.multiframe.formation import Optics
-from rawstage.regions import Image
 
 SCALES = (1, 1.5, 2, 3, 4, 6, 8)
 CONTRAST = 0.06  # of the range: the RMS step between neighboring pixels in a detailed scene
@@ -33,7 +33,7 @@ class Limit:
         return self.scale <= 1 or self.recovered >= MIN_RECOVERED
 
 
-def line_operator(optics: Optics, pixels: int, shift: float) -> Image:
+def line_operator(optics: Optics, pixels: int, shift: float) -> Floats:
     """[pixels, pixels · scale]: one frame's samples along one axis, which wraps around."""
     length = round(pixels * optics.scale)
     starts, phases = optics.place(optics.fine(np.arange(pixels) + shift))
@@ -43,14 +43,14 @@ def line_operator(optics: Optics, pixels: int, shift: float) -> Image:
     return operator / operator.sum(1, keepdims=True)
 
 
-def operator(optics: Optics, pixels: int, shifts: Image) -> Image:
+def operator(optics: Optics, pixels: int, shifts: Floats) -> Floats:
     """The reconstruction constraints of frames shifted by [frames, 2], for a square patch."""
     return np.concatenate(
         [np.kron(*(line_operator(optics, pixels, each) for each in shift)) for shift in shifts]
     )
 
 
-def limit(optics: Optics, shifts: Image, noise: float) -> Limit:
+def limit(optics: Optics, shifts: Floats, noise: float) -> Limit:
     """Scenes are taken to have the spectrum of natural ones, which falls as 1 / frequency²."""
     optics = Optics(round(optics.scale * 4) / 4, optics.blur, optics.width)
     pixels = 8 if optics.scale <= 3 else 4
@@ -67,7 +67,7 @@ def limit(optics: Optics, shifts: Image, noise: float) -> Limit:
         CONTRAST**2 / (power * (2 * np.sin(np.pi * along.repeat(side))) ** 2)[highest <= 0.5].sum()
     )
 
-    def unexplained(rows: Image) -> Image:
+    def unexplained(rows: Floats) -> Floats:
         # R of QR says the same, in no more rows than there are unknowns.
         rows = np.asarray(np.linalg.qr(rows, "r"))
         seen = np.fft.fft2(rows.reshape(-1, side, side)).reshape(len(rows), -1)
@@ -91,7 +91,7 @@ def largest_supported(limits: Sequence[Limit]) -> float:
     return max((each.scale for each in limits if each.supported), default=1)
 
 
-def warning(optics: Optics, shifts: Image, noise: float) -> list[str]:
+def warning(optics: Optics, shifts: Floats, noise: float) -> list[str]:
     """A note, if the scale is past what these frames support."""
     if limit(optics, shifts, noise).supported:
         return []

@@ -4,23 +4,18 @@ Each pixel of a small picture is matched, by its parent structure, with pixels o
 in the same way. The derivatives of those examples at full size predict the picture's own.
 """
 
-import functools
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy import ndimage, spatial
 
-from rawstage.color.spaces import SRGB_CURVE
-from rawstage.errors import InputError
-from rawstage.files import archive
-from rawstage.inference.validation import require
+from rawstage.core.arrays import Floats
+from rawstage.core.regions import Region, Size, whole
+from rawstage.core.spaces import SRGB_CURVE
+from rawstage.errors import InputError, require
 from rawstage.multiframe.formation import Optics, Sampling
 from rawstage.multiframe.solver import DerivativePrior, derivatives
-from rawstage.regions import Image, Region, Size, whole
 
-FORMAT, VERSION = "rawstage prior", 1
 NOTE = "detail is inferred from the examples of a recognition prior, not measured"
 LEVEL_WEIGHTS = (1.0, 0.5, 0.25)
 FEATURE_WEIGHTS = np.array([1, 0.5, 0.5, 0.5, 0.5, 0.5], np.float32)
@@ -35,7 +30,7 @@ class Examples:
     """What a prior file holds. Pyramids and the index depend on the scale, and are built on use."""
 
     aligned: bool
-    pictures: tuple[Image, ...]  # 8-bit gray
+    pictures: tuple[Floats, ...]  # 8-bit gray
 
     def __post_init__(self) -> None:
         require(self.pictures, "there are no examples")
@@ -46,7 +41,7 @@ class Examples:
         require(not self.aligned or len({p.shape for p in self.pictures}) == 1, "sizes differ")
 
 
-def parent_structures(small: Image) -> Image:
+def parent_structures(small: Floats) -> Floats:
     """[..., rows, columns, features]: the Laplacian and derivatives of each level of a pyramid.
 
     The pyramid is not thinned out, so that every pixel has parents centered on it.
@@ -55,7 +50,7 @@ def parent_structures(small: Image) -> Image:
     for index, weight in enumerate(LEVEL_WEIGHTS):
         step = 2**index
 
-        def filtered(image: Image, taps: tuple[float, ...], axis: int, step: int = step) -> Image:
+        def filtered(image: Floats, taps: tuple[float, ...], axis: int, step: int = step) -> Floats:
             spaced = np.zeros(step * (len(taps) - 1) + 1)
             spaced[::step] = taps
             return ndimage.correlate1d(image, spaced, axis, mode="nearest")
@@ -72,7 +67,7 @@ def parent_structures(small: Image) -> Image:
     return np.concatenate(features, -1)
 
 
-def shrunk(fine: Image, optics: Optics, offset: Size = (0, 0)) -> Image:
+def shrunk(fine: Floats, optics: Optics, offset: Size = (0, 0)) -> Floats:
     """As a frame would show it, whose first pixel starts at `offset`."""
     rim, size = (
         int(optics.reach + optics.scale) + 1,
@@ -136,7 +131,7 @@ class Recognizer:
                 f"{scale:g}× it takes pictures of {wanted[1]}×{wanted[0]}, not {size[1]}×{size[0]}"
             )
 
-    def _matches(self, small: Image) -> tuple[Image, Image]:
+    def _matches(self, small: Floats) -> tuple[Floats, Floats]:
         """Squared distances to the nearest examples, and where those lie: [rows, columns, n]."""
         features = parent_structures(small)
         count = min(NEIGHBORS[self.aligned], len(self.features))
@@ -158,7 +153,7 @@ class Recognizer:
             nearest, rows[..., None], columns[..., None]
         ]
 
-    def predict(self, fine: Image) -> tuple[Image, Image]:
+    def predict(self, fine: Floats) -> tuple[Floats, Floats]:
         """The derivatives expected of a gray picture, and their spread."""
         scale = self.scale
         distances, corners = self._matches(small := shrunk(fine, self.optics))
@@ -179,7 +174,7 @@ class Recognizer:
         return means[:2], np.sqrt((means[2] - (means[:2] ** 2).mean(0)).clip(0))
 
     def prior(
-        self, estimate: Image, region: Region, extent: Size, spreads: Image
+        self, estimate: Floats, region: Region, extent: Size, spreads: Floats
     ) -> DerivativePrior:
         """Brightness follows the examples; color keeps the estimate's own derivatives."""
         gray, inner = estimate.mean(0), region.overlap(whole(extent)).inside(region)
@@ -190,23 +185,3 @@ class Recognizer:
         expected[inner] += (slopes * lift)[:, None] - expected[inner].mean(1, keepdims=True)
         spreads[0][inner] = (spread + LEAST_SPREAD) * lift
         return DerivativePrior(expected, spreads, alpha=2.0)
-
-
-@functools.lru_cache(2)
-def _recognizer(path: Path, digest: str, optics: Optics, linear: bool) -> Recognizer:
-    return Recognizer(archive.load(path, FORMAT, VERSION, Examples), optics, linear)
-
-
-def load_recognizer(path: Path, optics: Optics, frames: int, linear: bool) -> Recognizer:
-    """Enough frames resolve the next level of the pyramid, and then matching starts there."""
-    if optics.scale not in (2, 4, 8):
-        raise InputError("with a prior, the scale must be 2, 4 or 8")
-    if frames >= FINER_FROM and optics.scale > 2:
-        optics = Optics(optics.scale / 2, 2 * optics.blur + 0.25)
-    return _recognizer(path, archive.digest(path), optics, linear)
-
-
-def declared(tags: dict[str, Any]) -> dict[str, Any]:
-    """With a description, which any viewer shows, that says the detail is inferred."""
-    said = [tags["ImageDescription"]] if "ImageDescription" in tags else []
-    return tags | {"ImageDescription": "; ".join([*said, NOTE])}

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft, ndimage
 
-from rawstage.geometry import sample
-from rawstage.regions import Image, Size
+from rawstage.core.arrays import Floats
+from rawstage.core.regions import Size
+from rawstage.isp.geometry import sample
 
 COARSEST, POINTS = 160, 60_000  # a pyramid's top side, and the samples for one global step
 TILE, MIN_TILES = 16, 4  # local motion has one vector for each tile of this side
@@ -20,18 +21,18 @@ class Motion:
     """Takes a frame's pixel positions to the first frame's."""
 
     size: Size
-    terms: Image  # [axis, 6]: a shift, rotation, zoom and perspective, on coordinates from -1 to 1
-    local: Image | None = None  # [axis, tile rows, tile columns]
+    terms: Floats  # [axis, 6]: a shift, rotation, zoom and perspective, on coordinates from -1 to 1
+    local: Floats | None = None  # [axis, tile rows, tile columns]
 
     @classmethod
     def none(cls, size: Size) -> "Motion":
         return cls(size, np.zeros((2, 6)))
 
-    def basis(self, rows: Image, columns: Image) -> list[Image]:
+    def basis(self, rows: Floats, columns: Floats) -> list[Floats]:
         y, x = ((v + 0.5) * (2 / n) - 1 for v, n in zip((rows, columns), self.size, strict=True))
         return [np.ones_like(y), y, x, y * y, x * x, y * x]
 
-    def __call__(self, rows: Image, columns: Image) -> list[Image]:
+    def __call__(self, rows: Floats, columns: Floats) -> list[Floats]:
         basis, moved = self.basis(rows, columns), []
         for axis, terms in enumerate(self.terms.tolist()):
             moved.append(
@@ -50,7 +51,7 @@ class Motion:
         local = None if self.local is None else (self.local * ratio[..., None]).astype(np.float32)
         return Motion(size, self.terms * ratio, local)
 
-    def inverse(self, rows: Image, columns: Image) -> list[Image]:
+    def inverse(self, rows: Floats, columns: Floats) -> list[Floats]:
         guess = [rows, columns]
         for _ in range(4):
             guess = [
@@ -59,12 +60,12 @@ class Motion:
         return guess
 
 
-def grid(size: Size, step: int = 1) -> tuple[Image, Image]:
+def grid(size: Size, step: int = 1) -> tuple[Floats, Floats]:
     rows, columns = (np.arange(0, side, step, dtype=np.float32) for side in size)
     return rows[:, None], columns[None]
 
 
-def pyramid(image: Image) -> list[Image]:
+def pyramid(image: Floats) -> list[Floats]:
     levels = [ndimage.gaussian_filter(image, 0.8)]
     while max(levels[-1].shape) > COARSEST and min(levels[-1].shape) > 32:
         shape = np.array(levels[-1].shape)
@@ -76,7 +77,7 @@ def pyramid(image: Image) -> list[Image]:
     return levels
 
 
-def _inside(places: Sequence[Image], size: Size, rim: float = 0) -> Image:
+def _inside(places: Sequence[Floats], size: Size, rim: float = 0) -> Floats:
     rows, columns = places
     return (
         (rows >= rim)
@@ -86,7 +87,7 @@ def _inside(places: Sequence[Image], size: Size, rim: float = 0) -> Image:
     )
 
 
-def _whole_shift(first: Image, frame: Image) -> Image:
+def _whole_shift(first: Floats, frame: Floats) -> Floats:
     """By phase correlation, whitened only in part so that noise does not lead it."""
     window = np.outer(*(np.hanning(side + 2)[1:-1] ** 0.5 for side in first.shape))
     cross = np.prod(
@@ -97,7 +98,7 @@ def _whole_shift(first: Image, frame: Image) -> Image:
     return (np.unravel_index(peak, first.shape) + shape // 2 + 1) % shape - shape // 2
 
 
-def _refined(first: Image, frame: Image, motion: Motion, steps: int) -> Motion:
+def _refined(first: Floats, frame: Floats, motion: Motion, steps: int) -> Motion:
     """Gauss-Newton on the global terms, with a gain and offset, discounting what has moved."""
     step = max(int((frame.size / POINTS) ** 0.5), 1)
     places, values = np.broadcast_arrays(*grid(motion.size, step)), frame[::step, ::step]
@@ -133,13 +134,13 @@ def _refined(first: Image, frame: Image, motion: Motion, steps: int) -> Motion:
     return Motion(motion.size, terms)
 
 
-def _tile_sums(values: Image, tiles: Size) -> Image:
+def _tile_sums(values: Floats, tiles: Size) -> Floats:
     starts = [np.arange(n) * side // n for n, side in zip(tiles, values.shape, strict=True)]
     sums = np.add.reduceat(np.add.reduceat(values, starts[1], 1), starts[0], 0)
     return ndimage.gaussian_filter(sums.astype(float), 0.7, mode="nearest")
 
 
-def _with_local(first: Image, frame: Image, motion: Motion) -> Motion:
+def _with_local(first: Floats, frame: Floats, motion: Motion) -> Motion:
     """One Lucas-Kanade step for each tile. A step within its own uncertainty is not taken."""
     tiles = (frame.shape[0] // TILE, frame.shape[1] // TILE)
     if min(tiles) < MIN_TILES:
@@ -177,7 +178,7 @@ def _with_local(first: Image, frame: Image, motion: Motion) -> Motion:
     return Motion(motion.size, motion.terms, np.moveaxis(total, -1, 0).astype(np.float32))
 
 
-def register(first: list[Image], frame: list[Image]) -> Motion:
+def register(first: list[Floats], frame: list[Floats]) -> Motion:
     """From the two pyramids."""
     size, terms = (first[-1].shape[0], first[-1].shape[1]), np.zeros((2, 6))
     terms[:, 0] = _whole_shift(first[-1], frame[-1])
@@ -195,17 +196,17 @@ def register(first: list[Image], frame: list[Image]) -> Motion:
 @dataclass(frozen=True)
 class Fit:
     gain: float  # brings the frame to the first one's exposure
-    trust: Image  # 0 to 255, on the frame's own grid
+    trust: Floats  # 0 to 255, on the frame's own grid
     likeness: float  # correlation with the first frame
     noise: float  # the deviation in tones that the two frames' difference suggests
     sharpness: float  # fine detail, over the first frame's
 
 
-def tones(colors: Image) -> Image:
+def tones(colors: Floats) -> Floats:
     return np.sqrt(colors.clip(0) + np.float32(0.002))
 
 
-def fit(first: Image, frame: Image, motion: Motion, noise: float) -> Fit:
+def fit(first: Floats, frame: Floats, motion: Motion, noise: float) -> Fit:
     """Both are [channels, rows, columns]. `noise` is its deviation in their tones."""
     moved = motion(*grid(motion.size))
     warped, inside = (

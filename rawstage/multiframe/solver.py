@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rawstage.jit import kernel
+from rawstage.core.arrays import Floats
 from rawstage.multiframe.formation import Sampling
-from rawstage.regions import Image
+from rawstage.runtime.jit import kernel
 
 ALPHA = 0.7
 OUTLIER_SIGMAS = 8.0
@@ -20,12 +20,12 @@ OUTLIER_SIGMAS = 8.0
 class DerivativePrior:
     """Derivatives are [axis, channels, rows, columns], each toward the next row or column."""
 
-    expected: Image
-    spreads: Image  # [brightness or color, rows, columns]: the usual departure from `expected`
+    expected: Floats
+    spreads: Floats  # [brightness or color, rows, columns]: the usual departure from `expected`
     alpha: float = ALPHA
 
 
-def derivatives(image: Image) -> Image:
+def derivatives(image: Floats) -> Floats:
     result = np.zeros((2, *image.shape), np.float32)
     np.subtract(image[..., 1:, :], image[..., :-1, :], result[0, ..., :-1, :])
     np.subtract(image[..., 1:], image[..., :-1], result[1, ..., :-1])
@@ -33,7 +33,7 @@ def derivatives(image: Image) -> Image:
 
 
 @kernel
-def _pull(steps: Image, weights: Image, result: Image) -> None:
+def _pull(steps: Floats, weights: Floats, result: Floats) -> None:
     """Add the gradient of the weighted squares of `steps`, whose weights are [kind, axis, ...]."""
     _, channels, rows, columns = steps.shape
     mean = np.empty(columns, np.float32)
@@ -54,28 +54,28 @@ def _pull(steps: Image, weights: Image, result: Image) -> None:
                     there[x] += color[x] * step[x] + (light[x] - color[x]) * mean[x]
 
 
-def _weights(departures: Image, prior: DerivativePrior) -> Image:
+def _weights(departures: Floats, prior: DerivativePrior) -> Floats:
     light = departures.mean(1)
     sizes = np.stack([light**2, ((departures - light[:, None]) ** 2).mean(1)])
     variances = prior.spreads[:, None] ** 2
     return (1 + sizes / variances) ** np.float32(prior.alpha / 2 - 1) / variances
 
 
-def _dot(first: Image, second: Image) -> float:
+def _dot(first: Floats, second: Floats) -> float:
     return (
         float(np.einsum("i,i->", first.ravel(), second.ravel())) + 1e-30
     )  # BLAS would start threads
 
 
 def solve(
-    start: Image,
+    start: Floats,
     sampling: Sampling,
-    values: Image,
-    precisions: Image,
+    values: Floats,
+    precisions: Floats,
     prior: DerivativePrior,
     rounds: int,
     steps: int,
-) -> Image:
+) -> Floats:
     """After the first round, samples that the picture cannot explain count for less."""
     image = start.copy()
     for number in range(rounds):

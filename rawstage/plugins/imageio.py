@@ -8,14 +8,14 @@ from imageio.config import FileExtension, PluginConfig, known_extensions, known_
 from imageio.core.request import InitializationError, IOMode
 from imageio.core.v3_plugin_api import ImageProperties, PluginV3
 
-from rawstage import pipeline
-from rawstage.api import develop
 from rawstage.errors import FileError
 from rawstage.files.discovery import RAW_SUFFIXES
-from rawstage.files.reading import read
-from rawstage.inspection import describe
+from rawstage.files.read.sources import read
+from rawstage.jobs.develop import develop
+from rawstage.jobs.info import describe
+from rawstage.jobs.preparation import open_plan
 from rawstage.options import Options, build
-from rawstage.preparation import open_frame
+from rawstage.pipeline.order import render
 
 
 class RawstagePlugin(PluginV3):
@@ -44,14 +44,14 @@ class RawstagePlugin(PluginV3):
         yield self.read(**options)
 
     def properties(self, index: Any = 0, **options: Any) -> ImageProperties:
-        rendering = pipeline.develop(open_frame(self._capture, build(Options, options)))
+        rendering = render(open_plan(self._capture, build(Options, options)))
         shape, dtype = rendering.shape, np.dtype(rendering.dtype)
         if self._stacked(index):
             return ImageProperties((1, *shape), dtype, n_images=1, is_batch=True)
         return ImageProperties(shape, dtype)
 
     def metadata(self, index: Any = 0, exclude_applied: bool = True) -> dict[str, Any]:
-        return describe(open_frame(self._capture, Options()))
+        return describe(open_plan(self._capture, Options()))
 
 
 known_plugins["rawstage"] = PluginConfig("rawstage", RawstagePlugin.__name__, __name__)

@@ -9,19 +9,20 @@ from typing import Any
 import numpy as np
 import rawpy
 
-from rawstage import pipeline
-from rawstage.capture import Capture, Levels
-from rawstage.color.balance import Clip, Scale
-from rawstage.color.camera import usable_gains
-from rawstage.color.spaces import D50, LINEAR, SPACES, SRGB, Space, Transfer
-from rawstage.color.tone import Transform
-from rawstage.driver import Rendering
+from rawstage.core.arrays import Floats
+from rawstage.core.camera_color import usable_gains
+from rawstage.core.capture import Capture, Levels
+from rawstage.core.regions import Region
+from rawstage.core.spaces import D50, LINEAR, SPACES, SRGB, Space, Transfer
 from rawstage.errors import InputError
-from rawstage.files.raw import libraw_ahd, read_raw
-from rawstage.frame import Frame
-from rawstage.inference.bayer import site_colors
+from rawstage.files.read.raw import libraw_ahd, read_raw
+from rawstage.isp.color.balance import Clip, Scale
+from rawstage.isp.color.matrix import Transform
 from rawstage.options import Options, PathName, Quality
-from rawstage.regions import Image, Region
+from rawstage.pipeline.coloring import matrix_for
+from rawstage.pipeline.order import steps_for
+from rawstage.pipeline.plan import Plan, plan_for
+from rawstage.runtime.driver import Rendering
 
 # rawpy's keywords for steps of LibRaw's own, and what its `Params` calls them.
 _UNSUPPORTED = {
@@ -78,7 +79,7 @@ def _levels(raw: Any, capture: Capture, params: Any) -> Levels:
     return Levels.uniform(black, black.mean() + (params.user_sat if params.user_sat > 0 else span))
 
 
-def _gains(raw: Any, camera: Image | None, params: Any) -> Image:
+def _gains(raw: Any, camera: Floats | None, params: Any) -> Floats:
     if params.use_auto_wb or (params.use_camera_wb and camera is None):
         raw.postprocess(
             half_size=True, use_auto_wb=params.use_auto_wb, use_camera_wb=params.use_camera_wb
@@ -91,7 +92,7 @@ def _gains(raw: Any, camera: Image | None, params: Any) -> Image:
     )
 
 
-def _hidden_matrix(raw: Any, space: Any) -> Image:
+def _hidden_matrix(raw: Any, space: Any) -> Floats:
     """For a few cameras LibRaw has a matrix that rawpy does not show. Its effect reveals it."""
     settings = {"half_size": True, "gamma": (1, 1), "no_auto_bright": True, "output_bps": 16}
     before, after = (
@@ -102,12 +103,14 @@ def _hidden_matrix(raw: Any, space: Any) -> Image:
     return np.eye(3) + np.linalg.lstsq(before[unclipped], (after - before)[unclipped], 1e-3)[0].T
 
 
-def _matrix(raw: Any, frame: Frame, space: Any) -> Image:
+def _matrix(raw: Any, plan: Plan, space: Any) -> Floats:
     if space.name == "raw":
         return np.eye(3)
-    if not frame.color.lights:
+    if not plan.coloring.camera.illuminants:
         return _hidden_matrix(raw, space)
-    return (SRGB.to_xyz() if space.name == "XYZ" else SRGB.to(_SPACES[space.name])) @ frame.to_srgb
+    return (
+        SRGB.to_xyz() if space.name == "XYZ" else SRGB.to(_SPACES[space.name])
+    ) @ plan.coloring.to_srgb
 
 
 def _transfer(power: float, slope: float) -> Transfer:
@@ -122,22 +125,25 @@ def _transfer(power: float, slope: float) -> Transfer:
     return Transfer(1 / power, offsets[best], slope, knees[best])
 
 
-def _automatic_white(frame: Frame, matrix: Image, params: Any) -> float:
+def _automatic_white(plan: Plan, matrix: Floats, params: Any) -> float:
     """The level that LibRaw would take to white. False color moves it, so its own AHD is asked."""
-    capture, (rows, columns) = frame.capture, frame.capture.size
+    capture, (rows, columns) = plan.capture, plan.capture.size
     height = STRIP if rows * columns > SAMPLED_PIXELS else rows
     tops = range(0, rows - height + 1, height * -(-rows * columns // SAMPLED_PIXELS))
-    leveled, pattern = Rendering(capture.pixels, frame.leveling), capture.pattern or ""
+    leveled = Rendering(capture.pixels, plan.corrections.leveling)
+    cfa = capture.require_cfa()
     mosaic = np.vstack([leveled.region(Region(y, 0, y + height, columns)).values[0] for y in tops])
-    for (y, x), color in zip(np.ndindex(2, 2), site_colors(pattern), strict=True):
-        mosaic[y::2, x::2] *= frame.gains[color] * np.clip(params.exp_shift, 0.25, 8)
-    rgb = libraw_ahd((mosaic.clip(0, 1) * 65535).astype(np.uint16), pattern)
+    for site in cfa.sites():
+        mosaic[cfa.pixels_of(site)] *= plan.coloring.gains[site.color] * np.clip(
+            params.exp_shift, 0.25, 8
+        )
+    rgb = libraw_ahd((mosaic.clip(0, 1) * 65535).astype(np.uint16), cfa)
     rgb = rgb.reshape(len(tops), height, columns, 3)[:, JOINT:-JOINT] if len(tops) > 1 else rgb
     levels = np.quantile(matrix @ rgb.reshape(-1, 3).T, 1 - params.auto_bright_thr, 1)
     return float(np.clip(levels.max() * 8192 // 1, 32, 8191) * 8)
 
 
-def _encoded(linear: Image, white: float, params: Any) -> Image:
+def _encoded(linear: Floats, white: float, params: Any) -> Floats:
     light = (np.arange(65536) * params.bright / white).clip(0, 1)
     table = (_transfer(*params.gamm).encode(light) * 65536).clip(0, 65535).astype(np.uint16)
     return (table if params.output_bps == 16 else (table >> 8).astype(np.uint8))[linear]
@@ -150,7 +156,7 @@ def postprocess(
     quality: Quality = "standard",
     profile: PathName | None = None,
     **options: Any,
-) -> Image:
+) -> Floats:
     """What `raw.postprocess(params, **options)` gives, with rawstage's demosaicing.
 
     With `half_size`, or a sensor that is not Bayer, there is nothing to replace, and LibRaw runs.
@@ -158,21 +164,28 @@ def postprocess(
     if not isinstance(raw, rawpy.RawPy):
         raise InputError("expected an open rawpy image; `develop` takes paths")
     params = _parameters(params, options)
-    if params.half_size or (capture := read_raw(raw)).pattern is None:
+    if params.half_size or (capture := read_raw(raw)).cfa is None:
         return raw.postprocess(params)
     flip = (
         capture.flip if params.user_flip < 0 else _DEGREES.get(params.user_flip, params.user_flip)
     )
     capture = replace(capture, levels=_levels(raw, capture, params))
-    frame = Frame(capture, Options(quality=quality, profile=profile))
+    plan = plan_for(capture, Options(quality=quality, profile=profile))
     gains = _gains(raw, capture.color.as_shot, params)
-    frame.gains = gains / (gains.max() if params.highlight else gains.min())
-    stages = [*frame.leveling, *pipeline.mending(frame), *pipeline.demosaicing(frame)]
-    stages += [Scale(frame.gains), pipeline.highlights(frame) if params.highlight > 1 else Clip()]
+    gains = gains / (gains.max() if params.highlight else gains.min())
+    coloring = replace(
+        plan.coloring,
+        gains=gains,
+        to_srgb=matrix_for(plan.coloring.camera, plan.profile.profile.charts, gains),
+    )
+    plan = replace(plan, coloring=coloring)
+    steps = steps_for(plan)
+    highlights = list(steps.highlights) if params.highlight > 1 else [Clip()]
     if params.exp_shift != 1:
-        stages += [Scale(np.full(3, np.clip(params.exp_shift, 0.25, 8))), Clip()]
-    matrix = _matrix(raw, frame, rawpy.ColorSpace(params.output_color))
-    stages += [*pipeline.geometry(frame), Transform(matrix)]
+        highlights += [Scale(np.full(3, np.clip(params.exp_shift, 0.25, 8))), Clip()]
+    matrix = _matrix(raw, plan, rawpy.ColorSpace(params.output_color))
+    steps = steps._replace(highlights=highlights, color=[Transform(matrix)], tone=())
     automatic = not params.no_auto_bright and params.highlight in (0, 2)
-    white = _automatic_white(frame, matrix, params) if automatic else 65536
-    return _encoded(Rendering(capture.pixels, stages, np.uint16, flip & 7).array(), white, params)
+    white = _automatic_white(plan, matrix, params) if automatic else 65536
+    linear = Rendering(capture.pixels, steps.stages, np.uint16, flip & 7).array()
+    return _encoded(linear, white, params)

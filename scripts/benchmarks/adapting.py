@@ -6,8 +6,8 @@ import numpy as np
 
 import rawstage
 from benchmarks.scenes import table
-from rawstage.calibration.training import NAMES, adapt_banks, photo_scene
-from rawstage.profile.records import Profile
+from rawstage.calibrate.training.banks import NAMES, adapt_banks, photo_scene
+from rawstage.profiles.format import Profile
 
 
 def run(paths: list[Path]) -> None:

@@ -10,8 +10,8 @@ from synthetic.dng import GAINS, TO_SRGB, mosaic_of
 import rawstage
 from benchmarks.peers import PEERS
 from benchmarks.scenes import table
-from rawstage.color.spaces import SRGB_CURVE
-from rawstage.comparison import sheet
+from rawstage.core.spaces import SRGB_CURVE
+from rawstage.jobs.compare import sheet
 
 KINDS = ("false color", "zipper", "maze", "overshoot")
 LEVEL, RIM = 0.45, 8  # where the charts' white lies in the sensor's range

@@ -13,13 +13,13 @@ from synthetic.dng import mosaic_of
 
 import rawstage
 from benchmarks.scenes import Scene, decibels, encoded, resized, table, with_noise
-from rawstage.color.spaces import SRGB_CURVE
-from rawstage.comparison import sheet
-from rawstage.driver import Rendering
+from rawstage.core.spaces import SRGB_CURVE
 from rawstage.inference.model import Model
-from rawstage.inference.upscale import FORMATIONS, Upscale
-from rawstage.profile import storage
-from rawstage.survey import Survey
+from rawstage.isp.statistics import Statistics
+from rawstage.isp.upscale import FORMATIONS, Upscale
+from rawstage.jobs.compare import sheet
+from rawstage.profiles import storage
+from rawstage.runtime.driver import Rendering
 
 LUMA = np.array([65.481, 128.553, 24.966]) / 255  # as super-resolution papers score it
 
@@ -28,7 +28,7 @@ def _variant(light: np.ndarray, source: str, gains, beliefs: bool, constraint: b
     """A shipped model with parts switched off, and not trained again."""
     *passes, last = storage.generic().models[f"upscale-{source}"].passes
     model = Model((*passes, last if beliefs else replace(last, prior=None)))
-    gains = Survey.of(light, None).inner_gains(np.asarray(gains, float), None)
+    gains = Statistics.of(light, None).model_gains(np.asarray(gains, float), None)
     return Rendering(
         light, [Upscale(model, FORMATIONS[source] if constraint else None, gains)]
     ).array()

@@ -13,8 +13,8 @@ import numpy as np
 import tifffile
 from synthetic.dng import write_dng
 
-from rawstage.color.spaces import SRGB_CURVE
-from rawstage.files.raw import libraw_demosaic
+from rawstage.core.spaces import SRGB_CURVE
+from rawstage.files.read.raw import libraw_demosaic
 
 _NEUTRAL = {"gains": np.ones(3), "to_srgb": np.eye(3), "black": 0, "white": 65535}
 _SETTINGS = {

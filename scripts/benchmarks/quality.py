@@ -12,9 +12,9 @@ import rawstage
 from benchmarks.peers import PEERS
 from benchmarks.scenes import Scene, photo_score, sensor_scores, table, with_noise
 from benchmarks.speed import TIERS, best_time, tiled
-from rawstage.calibration.reports import figure
+from rawstage.files.write.report import figure
 from rawstage.inference.model import Layer, Model
-from rawstage.survey import INNER_BRIGHT
+from rawstage.isp.statistics import INNER_BRIGHT
 
 SENSOR = ("sensor", "with noise")
 

@@ -9,8 +9,8 @@ from PIL import Image
 from synthetic.dng import mosaic_of, write_dng
 
 import rawstage
-from rawstage.calibration.examples import rggb, shrunk_planes, to_rgb
-from rawstage.color.spaces import D65, SRGB_CURVE
+from rawstage.calibrate.training.examples import rggb, shrunk_planes, to_rgb
+from rawstage.core.spaces import D65, SRGB_CURVE
 
 NOISE = (4e-4, 1.5e-6)  # a full-frame sensor near ISO 1600
 Demosaicer = Callable[[np.ndarray], np.ndarray]

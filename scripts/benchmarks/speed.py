@@ -17,7 +17,7 @@ from synthetic.dng import write_dng
 
 import rawstage
 from benchmarks.scenes import table, with_noise
-from rawstage.calibration.examples import rggb
+from rawstage.calibrate.training.examples import rggb
 
 TIERS = ("fast", "standard", "best")
 RAWSTAGE = (sys.executable, "-m", "rawstage")

@@ -3,8 +3,8 @@
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from rawstage.color.difference import lab_to_srgb
-from rawstage.files.references import CLASSIC_LAB
+from rawstage.core.cielab import lab_to_srgb
+from rawstage.core.colorchecker import CLASSIC_LAB
 
 SIDE, FINE = 128, 4
 _Y, _X = (np.indices((SIDE * FINE, SIDE * FINE)) + 0.5) / FINE - SIDE / 2

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch.nn.functional import pixel_shuffle, pixel_unshuffle
 
-from rawstage.inference import plain
-from rawstage.inference.bayer import MEASURED, MISSING, RGB_PLANES
+from rawstage.inference import reference
+from rawstage.inference.cells import MEASURED, MISSING, RGB_PLANES
 from rawstage.inference.model import Model
-from rawstage.inference.plain import align
+from rawstage.inference.reference import align
 from training.network import SITE_OFFSETS, Differentiable, Network, Plane
 from training.patches import Pool, to_display
 
@@ -24,7 +24,7 @@ def network(shapes, alpha: float) -> Network:
     )
 
 
-compress, expand = partial(plain.compress, xp=torch), partial(plain.expand, xp=torch)
+compress, expand = partial(reference.compress, xp=torch), partial(reference.expand, xp=torch)
 
 
 def column(values: np.ndarray) -> torch.Tensor:

@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch.nn.functional import pixel_shuffle
 
-from rawstage.inference.bayer import MEASURED
-from rawstage.inference.denoise import MAX_READ_NOISE, noise_planes
+from rawstage.inference.cells import MEASURED
 from rawstage.inference.model import SITES, Model
-from rawstage.inference.plain import align
+from rawstage.inference.reference import align
+from rawstage.isp.denoise import MAX_READ_NOISE, noise_planes
 from training.demosaicing import column, compress, expand, photograph, sample, seen_error
 from training.network import SITE_OFFSETS, Differentiable, Network, Plane
 from training.patches import Pool, to_display

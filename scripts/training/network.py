@@ -8,7 +8,7 @@ from torch import nn
 from torch.nn import functional
 
 from rawstage.inference.model import SITES, Evidence, Layer, Model, Pass, Prior
-from rawstage.inference.plain import Plain
+from rawstage.inference.reference import Reference
 
 SITE_OFFSETS = np.array([(-0.5, -0.5), (-0.5, 0.5), (0.5, -0.5), (0.5, 0.5)])
 
@@ -33,7 +33,7 @@ class PassShape:
     prior: bool = False
 
 
-class Differentiable(Plain):
+class Differentiable(Reference):
     xp = torch
 
     def correlate(self, planes, weights):

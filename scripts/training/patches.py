@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from PIL import Image
 
-from rawstage.calibration.examples import rggb, shrunk_planes, to_rgb
-from rawstage.color.spaces import SRGB_CURVE
-from rawstage.files.reading import read
+from rawstage.calibrate.training.examples import rggb, shrunk_planes, to_rgb
+from rawstage.core.spaces import SRGB_CURVE
+from rawstage.files.read.sources import read
 from training.drawings import drawing
 
 DRAWINGS = 2000

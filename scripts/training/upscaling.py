@@ -4,15 +4,16 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from rawstage.color.spaces import SRGB_CURVE
-from rawstage.driver import Rendering
-from rawstage.inference import upscale
-from rawstage.inference.bayer import MEASURED
-from rawstage.inference.demosaic import Demosaic
+from rawstage.core.cfa import RGGB
+from rawstage.core.spaces import SRGB_CURVE
+from rawstage.inference.cells import MEASURED
 from rawstage.inference.model import SITES, Model
-from rawstage.inference.plain import align, trim
-from rawstage.inference.upscale import FORMATIONS, Formation
-from rawstage.profile import storage
+from rawstage.inference.reference import align, trim
+from rawstage.isp import upscale
+from rawstage.isp.demosaic import Demosaic
+from rawstage.isp.upscale import FORMATIONS, Formation
+from rawstage.profiles import storage
+from rawstage.runtime.driver import Rendering
 from training.demosaicing import compress, expand, mixed, photograph, sample, seen_error
 from training.network import Differentiable, Network, Plane
 from training.patches import Pool, blur, to_display
@@ -78,7 +79,7 @@ class Sensors(Upscaling):
             truth[index] = blur(blur(truth[index], rng.uniform(0, 0.3)), rng.uniform(0, 0.3))
         planes = sample(shrink(truth, FORMATIONS["sensor"]), rng, noisy=0.3) * gains[:, MEASURED]
         mosaics = functional.pixel_shuffle(planes, 2).flatten(0, 2).numpy()
-        stage = Demosaic(storage.generic().models["standard"], "RGGB", np.ones(3))
+        stage = Demosaic(storage.generic().models["standard"], RGGB, np.ones(3))
         light = torch.from_numpy(Rendering(mosaics, [stage], threads=1).array())
         light = light.unflatten(0, (count, -1)).permute(0, 3, 1, 2).contiguous()
         return seen_error(enlarge(model, light, FORMATIONS["sensor"]) / gains, truth, matrices)

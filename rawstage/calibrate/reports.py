@@ -1,0 +1,63 @@
+"""Draws how a measurement or a training went, into a report."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rawstage.core.cielab import lab_to_srgb
+from rawstage.core.spaces import SRGB_CURVE
+from rawstage.files.write.report import Report, figure
+
+if TYPE_CHECKING:
+    from rawstage.calibrate.measure.chart import ChartFit
+    from rawstage.calibrate.measure.sharpness import Edge
+    from rawstage.calibrate.training.banks import Outcome
+
+
+def plot_chart(report: Report, fit: "ChartFit", number: int) -> None:
+    from rawstage.calibrate.measure.chart_finding import SAMPLED
+
+    sheet, (overlay, bars) = figure(2)
+    step = max(fit.picture.shape) // 1200 + 1
+    shown = SRGB_CURVE.encode(fit.picture[::step, ::step].clip(0, 1)).clip(0, 1)
+    overlay.imshow(shown, extent=(0, *fit.picture.shape[1::-1], 0))
+    squares = fit.layout.points(SAMPLED, np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]))
+    colors = SRGB_CURVE.encode(lab_to_srgb(fit.references).clip(0, 1)).clip(0, 1)
+    for square, color in zip(squares, colors, strict=True):
+        overlay.fill(*square.T, facecolor=color, edgecolor="black", linewidth=0.4)
+    overlay.set_title("Corrected, with the reference in each sampled square")
+    series = {"built in": fit.before, "fitted": fit.after, "left out": fit.left_out}
+    for index, (label, errors) in enumerate(series.items()):
+        bars.bar(
+            np.arange(1, 25) + 0.28 * (index - 1),
+            errors,
+            0.28,
+            label=f"{label}: {errors.mean():.2f}",
+        )
+    bars.set(xlabel="patch", ylabel="ΔE2000")
+    bars.legend()
+    report.plot(f"chart-{number}", sheet)
+
+
+def plot_sharpness(report: Report, edges: Sequence["Edge"]) -> None:
+    from rawstage.calibrate.measure.sharpness import FREQUENCIES
+
+    sheet, (left, right) = figure(2)
+    for edge in edges:
+        left.plot(edge.distances, edge.profile, linewidth=0.8)
+        right.plot(FREQUENCIES, edge.mtf, linewidth=0.8)
+    left.set(xlabel="pixels", title="Edge profiles")
+    right.set(xlabel="cycles a pixel", title="MTF", ylim=(0, 1.1))
+    right.axhline(0.5, color="gray", linestyle=":")
+    report.plot("sharpness", sheet)
+
+
+def plot_training(report: Report, outcomes: dict[str, "Outcome"]) -> None:
+    sheet, axes = figure(len(outcomes))
+    for panel, (name, outcome) in zip(axes, outcomes.items(), strict=True):
+        panel.bar(
+            np.arange(len(outcome.generic)) + 1, np.subtract(outcome.adapted, outcome.generic)
+        )
+        panel.set(title=name, xlabel="photo held out", ylabel="dB over the generic banks")
+    report.plot("training", sheet)

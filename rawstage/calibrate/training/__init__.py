@@ -1,0 +1,1 @@
+"""Adapts the models to one camera."""

@@ -1,1 +1,0 @@
-"""Training and measurements that fill a camera's profile."""

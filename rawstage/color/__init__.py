@@ -1,1 +1,0 @@
-"""White balance, highlights, color spaces and tone."""

@@ -1,0 +1,1 @@
+"""Plain records and their arithmetic: regions, filter arrays, captures and colorimetry."""

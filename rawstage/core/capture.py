@@ -1,0 +1,93 @@
+"""One exposure as read from a file: sensor counts, and everything known about them."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from rawstage.core.arrays import Floats, Integers, Pixels
+from rawstage.core.camera_color import CameraColor
+from rawstage.core.cfa import Cfa
+from rawstage.core.identity import Camera
+from rawstage.core.records import Noise
+from rawstage.core.regions import Region, Size
+from rawstage.errors import InputError
+
+MAX_PIXELS = 512_000_000
+
+
+@dataclass(frozen=True)
+class Levels:
+    black: Floats  # [channels, rows, columns]: a pattern that repeats from the top left
+    white: Floats  # [channels]
+    row_black: Floats | None = None  # added to the pattern; the mean is 0
+    column_black: Floats | None = None
+
+    @classmethod
+    def uniform(cls, black: Any, white: Any, channels: int = 1) -> "Levels":
+        """`black` is one number, or one for each site of a 2×2 pattern."""
+        pattern = np.reshape(np.asarray(black, float), (2, 2) if np.size(black) == 4 else (1, 1))
+        return cls(np.stack([pattern] * channels), np.broadcast_to(white, channels).astype(float))
+
+
+@dataclass(frozen=True)
+class GainMap:
+    """A grid of gains, interpolated over every `pitch`-th pixel of `area`."""
+
+    gains: Floats  # [1 or 3 colors, rows, columns]
+    origin: tuple[float, float]  # where the first point lies, in pixels
+    spacing: tuple[float, float]
+    area: Region
+    pitch: Size = (1, 1)
+
+
+@dataclass(frozen=True)
+class Warp:
+    """Lens distortion, in the terms of DNG's WarpRectilinear."""
+
+    coefficients: Floats  # [1 or 3 colors, 6]: four radial, two tangential
+    center: tuple[float, float]  # row, column
+    radius: float
+
+
+@dataclass(frozen=True)
+class Metadata:
+    camera: Camera = field(default_factory=Camera)
+    lens: str = ""
+    iso: float | None = None
+    exposure_time: float | None = None
+    aperture: float | None = None
+    focal_length: float | None = None
+    tags: dict[str, Any] = field(default_factory=dict)  # what outputs keep, by EXIF name
+
+
+@dataclass(frozen=True)
+class Capture:
+    pixels: Pixels  # a mosaic, or [rows, columns, 3] where every pixel has all three colors
+    cfa: Cfa | None  # None if the pixels are no mosaic
+    levels: Levels
+    color: CameraColor = field(default_factory=CameraColor)
+    metadata: Metadata = field(default_factory=Metadata)
+    flip: int = 0
+    pixel_aspect: float = 1.0  # width over height
+    crop: Region | None = None
+    baseline_exposure: float = 0.0
+    noise: Noise | None = None
+    gain_maps: tuple[GainMap, ...] = ()
+    bad_pixels: Integers = field(default_factory=lambda: np.zeros((0, 2), int))
+    warp: Warp | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def size(self) -> Size:
+        return self.pixels.shape[0], self.pixels.shape[1]
+
+    @property
+    def pattern(self) -> str | None:
+        """The filter array's letters, such as "RGGB"."""
+        return self.cfa.pattern if self.cfa else None
+
+    def require_cfa(self) -> Cfa:
+        if self.cfa is None:
+            raise InputError("not a mosaic")
+        return self.cfa

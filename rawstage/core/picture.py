@@ -1,0 +1,29 @@
+"""A finished picture, as a TIFF, PNG or JPEG holds it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from rawstage.core.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Picture:
+    pixels: Floats  # [rows, columns, 1 to 4]: gray or RGB, then alpha if the count is even
+    icc: bytes | None = None
+    orientation: int = 1
+    tags: dict[str, Any] = field(default_factory=dict)
+    png_chunks: tuple[tuple[bytes, bytes], ...] = ()  # PNG's other ways to say what values mean
+
+    @property
+    def color(self) -> Floats:
+        return self.pixels[..., : 3 if self.pixels.shape[2] > 2 else 1]
+
+    @property
+    def alpha(self) -> Floats | None:
+        return None if self.pixels.shape[2] % 2 else self.pixels[..., -1:]
+
+    @property
+    def white(self) -> float:
+        return 1.0 if self.pixels.dtype.kind == "f" else float(np.iinfo(self.pixels.dtype).max)

@@ -1,0 +1,45 @@
+"""Rectangles of pixels, and the stages that work on them."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+Size = tuple[int, int]  # rows, columns
+
+
+class Region(NamedTuple):
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+    @property
+    def size(self) -> Size:
+        return self.bottom - self.top, self.right - self.left
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(self.top, self.bottom), slice(self.left, self.right)
+
+    def grown(self, halo: int) -> "Region":
+        return Region(self.top - halo, self.left - halo, self.bottom + halo, self.right + halo)
+
+    def moved(self, down: int, right: int) -> "Region":
+        return Region(self.top + down, self.left + right, self.bottom + down, self.right + right)
+
+    def inside(self, outer: "Region") -> tuple[Any, slice, slice]:
+        """The index of this region in an array that holds `outer`."""
+        return ..., *self.moved(-outer.top, -outer.left).slices
+
+    def overlap(self, other: "Region") -> "Region":
+        top, left = max(self.top, other.top), max(self.left, other.left)
+        return Region(top, left, min(self.bottom, other.bottom), min(self.right, other.right))
+
+    def blocks(self, size: Size, block: Size) -> Iterator["Region"]:
+        """The blocks that this region touches, of an image cut up from its top left corner."""
+        for top in range(self.top // block[0] * block[0], self.bottom, block[0]):
+            for left in range(self.left // block[1] * block[1], self.right, block[1]):
+                yield Region(top, left, min(top + block[0], size[0]), min(left + block[1], size[1]))
+
+
+def whole(size: Sequence[int]) -> Region:
+    return Region(0, 0, size[0], size[1])

@@ -1,0 +1,67 @@
+"""What a stage is, and the patches that it works on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rawstage.core.arrays import Floats
+from rawstage.core.regions import Region, Size
+
+
+@dataclass(frozen=True)
+class Patch:
+    """Part of an image on its way through the stages. Arrays are [channel, row, column]."""
+
+    region: Region
+    values: Floats  # float32, contiguous, and free for a stage to change in place
+    # How near red, green and blue are to clipping close by, 0 to 255. None means nowhere near.
+    clip_mask: Floats | None = None
+    # What flats and gain maps multiplied the values by, which scales their noise. None means 1.
+    gain: Floats | None = None
+
+    def mapped(self, region: Region, change: Callable[[Floats], Floats]) -> "Patch":
+        arrays = (self.values, self.clip_mask, self.gain)
+        changed: Any = [None if a is None else np.ascontiguousarray(change(a)) for a in arrays]
+        return Patch(region, *changed)
+
+    def successor(
+        self, region: Region, values: Floats, carry: Callable[[Floats], Floats]
+    ) -> "Patch":
+        """New values, with what travels along brought to their geometry by `carry`."""
+        clip_mask, gain = (
+            None if each is None else np.ascontiguousarray(carry(each))
+            for each in (self.clip_mask, self.gain)
+        )
+        return Patch(region, values, clip_mask, gain)
+
+    def cropped(self, region: Region, values: Floats) -> "Patch":
+        return self.successor(region, values, lambda each: each[region.inside(self.region)])
+
+
+class Stage:
+    """One step of the pipeline: a function from a region of its input to one of its output."""
+
+    halo = 0  # input pixels that it reads all round; past the image's edge they are mirrored
+    scale = 1
+    block: Size | None = None  # the grid that it must be run on, if its result depends on that
+
+    @property
+    def idle(self) -> bool:
+        """Whether it would change nothing, and so can be left out."""
+        return False
+
+    def size(self, size: Size) -> Size:
+        return size[0] * self.scale, size[1] * self.scale
+
+    def needs(self, region: Region) -> Region:
+        return Region(*(edge // self.scale for edge in region)).grown(self.halo)
+
+    @property
+    def pointwise(self) -> bool:
+        return not self.halo and self.scale == 1 and type(self).needs is Stage.needs
+
+    def apply(self, patch: Patch, region: Region) -> Patch:
+        """Make `region` of the output from `patch`, which holds `needs(region)`."""
+        raise NotImplementedError

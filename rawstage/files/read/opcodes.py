@@ -1,0 +1,138 @@
+"""DNG opcode lists, after chapter 7 of the DNG 1.7 specification."""
+
+import struct
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from rawstage.core.arrays import Floats
+from rawstage.core.capture import Capture, GainMap, Warp
+from rawstage.core.regions import Region, whole
+from rawstage.errors import FileError
+
+NAMES = dict(
+    enumerate(
+        """WarpRectilinear WarpFisheye FixVignetteRadial FixBadPixelsConstant FixBadPixelsList
+        TrimBounds MapTable MapPolynomial GainMap DeltaPerRow DeltaPerColumn ScalePerRow
+        ScalePerColumn WarpRectilinear2""".split(),
+        1,
+    )
+)
+MAX_OPCODES, MAX_GAIN, VIGNETTE_POINTS = 256, 256, 129
+MAX_BAD_SHARE = 0.05  # more "bad" pixels than this are the picture itself
+
+
+def _opcodes(data: bytes) -> Iterator[tuple[str, bytes]]:
+    [count], offset = struct.unpack_from(">I", data), 4
+    if count > MAX_OPCODES:
+        raise ValueError("too many opcodes")
+    for _ in range(count):
+        code, _, _, length = struct.unpack_from(">4I", data, offset)
+        offset += 16 + length
+        if offset > len(data):
+            raise ValueError("an opcode is cut short")
+        yield NAMES.get(code, f"number {code}"), data[offset - length : offset]
+
+
+def _checked_gains(gains: Floats) -> Floats:
+    if not (gains.size and gains.min() >= 0 and gains.max() <= MAX_GAIN):
+        raise ValueError("a gain is out of range")
+    return np.ascontiguousarray(gains, np.float32)
+
+
+def _gain_map(body: bytes, frame: Region, colors: int) -> GainMap:
+    *bounds, plane, planes, row_pitch, column_pitch, rows, columns = struct.unpack_from(
+        ">10I", body
+    )
+    *placement, depth = struct.unpack_from(">4dI", body, 40)
+    stored = np.frombuffer(body, ">f4", rows * columns * depth, 76).reshape(rows, columns, depth)
+    stored, gains = _checked_gains(stored), np.ones((colors, rows, columns), np.float32)
+    for color in range(plane, min(plane + planes, colors)):
+        gains[color] = stored[..., min(color - plane, depth - 1)]
+    if not np.abs(placement).max() < 1e6:
+        raise ValueError("a gain map is misplaced")
+    spacing = np.maximum(np.multiply(placement[:2], frame.size), 1e-3)
+    origin = np.multiply(placement[2:], frame.size) + frame[:2] - 0.5
+    area = Region(*bounds).moved(*frame[:2]) if min(Region(*bounds).size) > 0 else frame
+    pitch = (max(row_pitch, 1), max(column_pitch, 1))
+    return GainMap(gains, tuple(origin), tuple(spacing), area, pitch)
+
+
+def _optical_center(x: float, y: float, frame: Region) -> tuple[tuple[float, float], float]:
+    """The center in pixels, and its distance to the farthest corner."""
+    if not (0 <= x <= 1 and 0 <= y <= 1):
+        raise ValueError("the optical center is outside the picture")
+    rows, columns = frame.size[0] - 1, frame.size[1] - 1
+    radius = np.hypot(max(y, 1 - y) * rows, max(x, 1 - x) * columns)
+    return (frame.top + y * rows, frame.left + x * columns), float(radius)
+
+
+def _vignette(body: bytes, frame: Region) -> GainMap:
+    *terms, x, y = struct.unpack_from(">7d", body)
+    center, radius = _optical_center(x, y, frame)
+    steps = np.linspace(-1, 1, VIGNETTE_POINTS) ** 2
+    gains = np.polyval([*terms[::-1], 1], np.minimum(steps[:, None] + steps, 1))
+    spacing, origin = 2 * radius / (VIGNETTE_POINTS - 1), (center[0] - radius, center[1] - radius)
+    return GainMap(_checked_gains(gains[None]), origin, (spacing, spacing), frame)
+
+
+def _warp(body: bytes, frame: Region) -> Warp:
+    [planes] = struct.unpack_from(">I", body)
+    values = np.frombuffer(body, ">f8", 6 * planes + 2, 4).astype(float)
+    if planes not in (1, 3) or not np.abs(values).max() < 16:
+        raise ValueError("a warp is out of range")
+    return Warp(values[:-2].reshape(planes, 6), *_optical_center(values[-2], values[-1], frame))
+
+
+def pixels_equal_to(mosaic: Floats, value: int) -> Floats:
+    found = mosaic == value
+    few = np.count_nonzero(found) <= MAX_BAD_SHARE * mosaic.size
+    return np.column_stack(np.divmod(np.flatnonzero(found & few), mosaic.shape[1]))
+
+
+def _listed_pixels(body: bytes, frame: Region, visible: Region) -> Floats:
+    _, points, rectangles = struct.unpack_from(">3I", body)
+    numbers = np.frombuffer(body, ">u4", 2 * points + 4 * rectangles, 12).astype(int)
+    places = numbers[: 2 * points].reshape(-1, 2) + frame[:2]
+    found = [places[((places >= 0) & (places < visible.size)).all(1)]]
+    room = max(MAX_BAD_SHARE * visible.bottom * visible.right, 4096)
+    for bounds in numbers[2 * points :].reshape(-1, 4).tolist():
+        area = Region(*bounds).moved(*frame[:2]).overlap(visible)
+        if min(area.size) > 0:
+            room -= area.size[0] * area.size[1]
+            if room < 0:
+                raise ValueError("too many bad pixels")
+            found.append(np.mgrid[area.slices].reshape(2, -1).T)
+    return np.concatenate(found)
+
+
+def _with_opcode(capture: Capture, name: str, body: bytes, frame: Region, number: int) -> Capture:
+    mosaic = capture.pattern is not None
+    if name == "GainMap" and number > 1:
+        gain_map = _gain_map(body, frame, 1 if number == 2 and capture.pattern else 3)
+        return replace(capture, gain_maps=(*capture.gain_maps, gain_map))
+    if name == "FixVignetteRadial" and number > 1:
+        return replace(capture, gain_maps=(*capture.gain_maps, _vignette(body, frame)))
+    if name == "WarpRectilinear" and capture.warp is None:
+        return replace(capture, warp=_warp(body, frame))
+    if name == "FixBadPixelsConstant" and mosaic:
+        found = pixels_equal_to(capture.pixels, *struct.unpack_from(">I", body))
+    elif name == "FixBadPixelsList" and mosaic:
+        found = _listed_pixels(body, frame, whole(capture.size))
+    else:
+        return replace(capture, notes=(*capture.notes, f"skipped the DNG opcode {name}"))
+    return replace(capture, bad_pixels=np.concatenate([capture.bad_pixels, found]))
+
+
+def with_opcodes(
+    capture: Capture, data: bytes, number: int, frame: Region, done: tuple[str, ...] = ()
+) -> Capture:
+    """Take in list `number`, whose image is `frame` in the capture's own coordinates."""
+    try:
+        for name, body in _opcodes(data):
+            if name not in done:
+                capture = _with_opcode(capture, name, body, frame, number)
+    except (ValueError, OverflowError, struct.error) as error:
+        raise FileError(f"DNG opcode list {number} is damaged ({error})") from error
+    return replace(capture, notes=tuple(dict.fromkeys(capture.notes)))

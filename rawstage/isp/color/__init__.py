@@ -1,0 +1,1 @@
+"""White balance, highlights, the color matrix and the encoding."""

@@ -1,0 +1,57 @@
+"""White balance."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rawstage.core.arrays import Floats
+from rawstage.core.camera_color import CameraColor
+from rawstage.core.regions import Region
+from rawstage.core.spaces import D65, white_of
+from rawstage.core.stage import Patch, Stage
+from rawstage.isp.statistics import Statistics
+
+
+def camera_gains(color: CameraColor, statistics: Statistics) -> tuple[Floats, str | None]:
+    """As shot, or else a fallback and a note that names it."""
+    if color.as_shot is not None:
+        return color.as_shot, None
+    if color.illuminants and not color.wants_automatic:
+        return color.gains_for(D65), "no as-shot white balance: using daylight"
+    return statistics.gray_world(), "no as-shot white balance: using automatic (gray world)"
+
+
+def chosen_gains(
+    choice: str | float | Sequence[float], color: CameraColor, statistics: Statistics
+) -> Floats:
+    """Scaled so that the least is 1: no channel then clips below white."""
+    if choice == "camera":
+        gains = camera_gains(color, statistics)[0]
+    elif choice == "auto":
+        gains = statistics.gray_world()
+    elif choice == "daylight":
+        gains = color.gains_for(D65)
+    elif isinstance(choice, float):
+        gains = color.gains_for(white_of(choice))
+    else:
+        gains = np.ones(3) if choice == "none" else np.array(choice)
+    return gains / gains.min()
+
+
+class Scale(Stage):
+    """Multiplies each channel by its gain."""
+
+    def __init__(self, gains: Floats) -> None:
+        self.gains = gains.astype(np.float32)[:, None, None]
+
+    def apply(self, patch: Patch, region: Region) -> Patch:
+        np.multiply(patch.values, self.gains, patch.values)
+        return patch
+
+
+class Clip(Stage):
+    """To the range 0 to 1, which is all that LibRaw does about highlights by default."""
+
+    def apply(self, patch: Patch, region: Region) -> Patch:
+        patch.values.clip(0, 1, patch.values)
+        return patch

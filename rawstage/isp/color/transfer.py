@@ -1,0 +1,54 @@
+"""From light to the code values of a color space."""
+
+import numpy as np
+
+from rawstage.core.arrays import Floats
+from rawstage.core.regions import Region
+from rawstage.core.spaces import Transfer
+from rawstage.core.stage import Patch, Stage
+from rawstage.runtime.jit import helper, kernel
+from rawstage.runtime.vectors import (
+    LANES,
+    Vector,
+    exp2,
+    load,
+    log2,
+    maximum,
+    minimum,
+    multiply_add,
+    store,
+    where_positive,
+)
+
+
+@helper
+def _encoded(light: Vector, curve: Floats) -> Vector:
+    power, offset, slope, knee = curve[0], curve[1], curve[2], curve[3]
+    light = minimum(maximum(light, 0.0), 1.0)
+    curved = multiply_add(exp2(log2(light) * power), 1 + offset, -offset)
+    return minimum(where_positive(light - knee, curved, light * slope), 1.0)
+
+
+@kernel
+def _encode(values: Floats, curve: Floats) -> None:
+    end = len(values) // LANES * LANES
+    for x in range(0, end, LANES):
+        store(values, x, _encoded(load(values, x), curve))
+    rest = np.zeros(LANES, np.float32)
+    for x in range(end, len(values)):
+        rest[x - end] = values[x]
+    store(rest, 0, _encoded(load(rest, 0), curve))
+    for x in range(end, len(values)):
+        values[x] = rest[x - end]
+
+
+class Encode(Stage):
+    """Clips to 0..1 and applies a transfer curve."""
+
+    def __init__(self, transfer: Transfer) -> None:
+        curve = (1 / transfer.gamma, transfer.offset, transfer.slope, transfer.knee)
+        self.curve = np.array(curve, np.float32)
+
+    def apply(self, patch: Patch, region: Region) -> Patch:
+        _encode(patch.values.reshape(-1), self.curve)
+        return patch

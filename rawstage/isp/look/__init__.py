@@ -1,0 +1,1 @@
+"""What makes linear light a finished picture."""

@@ -1,0 +1,63 @@
+"""Which dark and which flat fit a frame, and why the others do not."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from rawstage.core.capture import Capture, Metadata
+from rawstage.core.records import Dark, Flat
+
+Master = TypeVar("Master", Dark, Flat)
+TOLERANCE = 0.05  # cameras round 1/125 s and f/5.6 in different ways
+
+
+def _differs(label: str, theirs: float | None, ours: float | None) -> str | None:
+    same = math.isclose(theirs or 0, ours or 0, rel_tol=TOLERANCE)
+    shown = [f"{value:.4g}" if value else "unknown" for value in (theirs, ours)]
+    return None if same else f"its {label} is {shown[0]}, not {shown[1]}"
+
+
+def _geometry(master: Dark | Flat, capture: Capture) -> str | None:
+    shown = [f"{each.size[1]}×{each.size[0]} {each.pattern or 'RGB'}" for each in (master, capture)]
+    return None if shown[0] == shown[1] else f"its geometry is {shown[0]}, not {shown[1]}"
+
+
+def _setting(theirs: Dark | Metadata, ours: Dark | Metadata) -> str | None:
+    time = _differs("exposure time", theirs.exposure_time, ours.exposure_time)
+    return _differs("ISO", theirs.iso, ours.iso) or time
+
+
+def _optics(theirs: Flat | Metadata, ours: Flat | Metadata) -> str | None:
+    if theirs.lens != ours.lens:
+        return f"its lens is {theirs.lens or 'unknown'}, not {ours.lens or 'unknown'}"
+    zoom = _differs("focal length", theirs.focal_length, ours.focal_length)
+    return _differs("aperture", theirs.aperture, ours.aperture) or zoom
+
+
+def same_setting(first: Dark | Metadata, second: Dark | Metadata) -> bool:
+    return _setting(first, second) is None
+
+
+def same_optics(first: Flat | Metadata, second: Flat | Metadata) -> bool:
+    return _optics(first, second) is None
+
+
+def dark_mismatch(dark: Dark, capture: Capture) -> str | None:
+    return _geometry(dark, capture) or _setting(dark, capture.metadata)
+
+
+def flat_mismatch(flat: Flat, capture: Capture) -> str | None:
+    return _geometry(flat, capture) or _optics(flat, capture.metadata)
+
+
+def matching(
+    masters: Sequence[Master], capture: Capture, mismatch: Callable[[Master, Capture], str | None]
+) -> tuple[Master | None, list[str]]:
+    """The first that fits, and a note on what was done."""
+    reasons = [mismatch(each, capture) for each in masters]
+    if not masters:
+        return None, []
+    kind = type(masters[0]).__name__.lower()
+    if None in reasons:
+        return masters[reasons.index(None)], [f"applied the {kind}"]
+    return None, [f"passed over a {kind}: {reason}" for reason in dict.fromkeys(reasons)]

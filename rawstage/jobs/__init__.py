@@ -1,0 +1,1 @@
+"""What a user asks for: each reads files, runs the pipeline and writes the result."""

@@ -1,0 +1,85 @@
+"""`limits`: the magnification that a camera, or a given burst, can support."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rawstage.errors import InputError
+from rawstage.files import atomic
+from rawstage.files.write.report import figure
+from rawstage.jobs.material import MAX_FRAMES, burst_files, material_of
+from rawstage.jobs.naming import check_free
+from rawstage.multiframe.formation import Optics
+from rawstage.multiframe.limits import SCALES, Limit, largest_supported, limit
+from rawstage.options import MergeOptions, PathName, Paths, checked, number
+
+
+def _plot(rows: list[Limit], target: Path, overwrite: bool) -> None:
+    sheet, (null, condition, error) = figure(3)
+    scales = [each.scale for each in rows]
+    null.plot(scales, [each.null_space for each in rows], "o-")
+    null.set(title="Null space", ylabel="share of the unknowns")
+    condition.semilogy(scales, [each.condition_bound for each in rows], "o-", label="lower bound")
+    condition.semilogy(
+        scales, [each.condition or np.nan for each in rows], "s", label="where finite"
+    )
+    condition.set(title="Condition number")
+    error.plot(scales, [each.expected_error for each in rows], "o-", label="all frames")
+    error.plot(scales, [each.single_frame_error for each in rows], "o-", label="one frame")
+    error.axvline(largest_supported(rows), color="gray", linestyle=":", label="supported")
+    error.set(title="Expected error", ylabel="RMS, in levels of 255")
+    for panel in (null, condition, error):
+        panel.set_xlabel("scale")
+    condition.legend()
+    error.legend()
+    with atomic.writing(target, overwrite) as file:
+        sheet.savefig(file, format=target.suffix[1:].lower())
+
+
+def limits(
+    paths: Paths = (),
+    *,
+    frames: int = 8,
+    width: float = 1.0,
+    blur: float | None = None,
+    noise: float | None = None,
+    bits: int = 8,
+    plot: PathName | None = None,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """A table by scale, for the burst in `paths`, or else for `frames` randomly shifted ones.
+
+    `width` is the photosite's and `blur` the lens's Gaussian sigma, both in pixels. `noise` is
+    its deviation in levels of 255; rounding to `bits` adds its own. A burst supplies its shifts,
+    and its noise and blur unless they are given.
+    """
+    options, notes = MergeOptions(blur=blur), []
+    count = checked("frames", frames, number(1, MAX_FRAMES, int))
+    width, bits = (
+        checked("width", width, number(0.05, 4)),
+        checked("bits", bits, number(1, 32, int)),
+    )
+    deviation = 0.0 if noise is None else checked("noise", noise, number(0, 255)) / 255
+    if plot is not None and Path(plot).suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError("name the plot .png, .svg or .pdf")
+    shifts, blur = (
+        np.random.default_rng(0).random((count, 2)) * (np.arange(count) > 0)[:, None],
+        options.blur or 0.0,
+    )
+    files, finished = burst_files(paths, options) if paths else ([], False)
+    if plot is not None:
+        check_free(Path(plot), files, overwrite)
+    if files:
+        material = material_of(files, finished, options, lambda: None)
+        shifts, blur, notes = material.burst.shifts(), material.blur, material.burst.notes
+        deviation = material.deviation if noise is None else deviation
+    if noise is not None or not files:
+        deviation = float(np.hypot(deviation, 12**-0.5 / (2**bits - 1)))
+    rows = [limit(Optics(scale, blur, width), shifts, max(deviation, 1e-6)) for scale in SCALES]
+    if plot is not None:
+        _plot(rows, Path(plot), overwrite)
+    given = {"frames": len(shifts), "width": width, "blur": blur, "noise": 255 * deviation}
+    table = [asdict(each) | {"supported": each.supported} for each in rows]
+    return given | {"supported_scale": largest_supported(rows), "notes": notes, "scales": table}

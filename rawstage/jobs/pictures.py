@@ -1,0 +1,98 @@
+"""What `upscale` and `merge` both do with finished pictures: double them, and write them."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rawstage.core.arrays import Floats
+from rawstage.core.picture import Picture
+from rawstage.core.regions import Region
+from rawstage.core.spaces import SRGB_CURVE
+from rawstage.core.stage import Patch, Stage
+from rawstage.files import atomic
+from rawstage.files.metadata import exif
+from rawstage.files.metadata.stamp import Stamp
+from rawstage.files.write.pictures import write_picture
+from rawstage.isp.color.transfer import Encode
+from rawstage.isp.geometry import Resize
+from rawstage.isp.statistics import Statistics
+from rawstage.isp.upscale import FORMATIONS, Upscale
+from rawstage.options import MergeOptions
+from rawstage.profiles import storage
+from rawstage.runtime.driver import Rendering
+
+BLEED = 6  # pixels
+
+
+class _Decode(Stage):
+    """To linear RGB. Floats count as linear already."""
+
+    def __init__(self, dtype: Any) -> None:
+        codes = np.linspace(0, 1, 256**dtype.itemsize) if dtype.kind == "u" else None
+        self.table = None if codes is None else SRGB_CURVE.decode(codes).astype(np.float32)
+
+    def apply(self, patch: Patch, region: Region) -> Patch:
+        values = patch.values if self.table is None else self.table[patch.values.astype(np.uint16)]
+        return Patch(region, values.repeat(3 // len(values), 0))
+
+
+class _Gray(Stage):
+    def apply(self, patch: Patch, region: Region) -> Patch:
+        return Patch(region, patch.values[1:2])
+
+
+def doubling(pixels: Floats) -> list[Stage]:
+    """Stages that double a gray or RGB picture, leaving values from 0 to 1 in its own encoding."""
+    decode = _Decode(pixels.dtype)
+    gains = Statistics.of(pixels, None, [decode]).model_gains(np.ones(3), None)
+    model = storage.generic().models["upscale-picture"]
+    stages = [decode, Upscale(model, FORMATIONS["picture"], gains)]
+    stages += [_Gray()] * (pixels.shape[2] == 1)
+    return stages + [Encode(SRGB_CURVE)] * (pixels.dtype.kind == "u")
+
+
+def rendered(pixels: Floats, stages: list[Stage], threads: int | None) -> Floats:
+    """In the type, and with the channels, of `pixels`."""
+    dtype = pixels.dtype if pixels.dtype.kind == "u" else np.float32
+    rendering = Rendering(pixels, stages, dtype, threads=threads, channels=pixels.shape[2])
+    return rendering.array().astype(pixels.dtype, copy=False)
+
+
+def visible_color(picture: Picture) -> Floats:
+    """With whatever hides under full transparency replaced by the colors beside it."""
+    color, alpha = picture.color, picture.alpha
+    if alpha is None or alpha.all():
+        return color
+    color, known = color.copy(), alpha[..., 0] > 0
+    sides: Any = (np.s_[1:], np.s_[:-1], np.s_[:, 1:], np.s_[:, :-1])
+    for _ in range(BLEED):
+        for here, there in zip(sides, (sides[1], sides[0], sides[3], sides[2]), strict=True):
+            fill = known[there] & ~known[here]
+            color[here][fill] = color[there][fill]
+            known[here] |= fill
+    return color
+
+
+def write_enlarged(
+    picture: Picture,
+    color: Floats,
+    target: Path,
+    stamp: Stamp,
+    replacing: bool,
+    options: MergeOptions,
+) -> None:
+    """Write the picture with new, larger color, and its alpha enlarged to match."""
+    if (alpha := picture.alpha) is not None:
+        resize = Resize([2 * side for side in alpha.shape], (color.shape[0], color.shape[1]))
+        color = np.concatenate(
+            [color, rendered(alpha, [*doubling(alpha), resize], options.threads)], 2
+        )
+    tags = exif.without_location(picture.tags) if options.no_location else picture.tags
+    if options.prior is not None:
+        from rawstage.jobs.prior import declared
+
+        tags = declared(tags)
+    with atomic.writing(target, replacing) as file:
+        write_picture(file, replace(picture, pixels=color, tags=tags), target.suffix, stamp.xmp())

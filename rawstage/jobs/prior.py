@@ -1,0 +1,99 @@
+"""Learns a recognition prior from pictures of one class."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from rawstage.core.arrays import Floats
+from rawstage.core.spaces import SRGB_CURVE
+from rawstage.errors import InputError, naming
+from rawstage.files import archive
+from rawstage.files.discovery import PICTURE_SUFFIXES, existing_files
+from rawstage.files.read.pictures import read_picture
+from rawstage.jobs.naming import check_free
+from rawstage.multiframe.formation import Optics
+from rawstage.multiframe.recognition import FINER_FROM, NOTE, Examples, Recognizer
+from rawstage.options import PathName, Paths
+
+MIN_SIDE, MAX_TOTAL_PIXELS, MAX_ALIGNED_PIXELS = 16, 64_000_000, 512 * 512
+MIN_SHARED = 0.12
+FORMAT, VERSION = "rawstage prior", 1
+
+
+def _gray(path: Path) -> Floats:
+    with naming(path):
+        picture = read_picture(path)
+        if min(picture.pixels.shape[:2]) < MIN_SIDE:
+            raise InputError(f"an example must be {MIN_SIDE} pixels or more each way")
+    gray = picture.color.mean(-1, np.float32) / picture.white
+    gray = SRGB_CURVE.encode(gray) if picture.white == 1 else gray
+    return (gray.clip(0, 1) * 255).round().astype(np.uint8)
+
+
+def _look_aligned(pictures: list[Floats]) -> bool:
+    """Whether they share shapes by position. Pages share only their margins and lines."""
+    if len(pictures) < 4:
+        return False
+    shapes = ndimage.gaussian_filter(np.array(pictures[:200], np.float32), (0, 1.5, 1.5))
+    shapes -= shapes.mean(1, keepdims=True)
+    shapes -= shapes.mean(2, keepdims=True)
+    return bool(shapes.mean(0).var() > (MIN_SHARED + 1 / len(shapes)) * shapes.var())
+
+
+def learn_prior(
+    paths: Paths,
+    file: PathName,
+    *,
+    aligned: bool | None = None,
+    overwrite: bool = False,
+    progress: Callable[[int, int], None] | None = None,
+) -> dict[str, Any]:
+    """Write a prior, from sharp examples at the size that results should have.
+
+    An `aligned` class, such as faces, is matched by position; any other, such as text, anywhere.
+    By default the examples decide.
+    """
+    files, pictures, total = existing_files(paths, PICTURE_SUFFIXES), [], 0
+    if not files:
+        raise InputError("a prior needs at least one example")
+    check_free(Path(file), files, overwrite)
+    for path in files:
+        pictures.append(_gray(path))
+        if (total := total + pictures[-1].size) > MAX_TOTAL_PIXELS:
+            raise InputError(
+                f"the examples are past the limit of {MAX_TOTAL_PIXELS // 10**6} megapixels"
+            )
+        if progress:
+            progress(len(pictures), len(files))
+    possible = (
+        len({each.shape for each in pictures}) == 1 and pictures[0].size <= MAX_ALIGNED_PIXELS
+    )
+    if aligned and not possible:
+        raise InputError("aligned examples must all have one size, of 512×512 pixels at most")
+    aligned = possible and _look_aligned(pictures) if aligned is None else aligned
+    archive.save(Path(file), FORMAT, VERSION, Examples(aligned, tuple(pictures)))
+    return {"prior": str(file), "examples": len(pictures), "aligned": aligned}
+
+
+@functools.lru_cache(2)
+def _recognizer(path: Path, digest: str, optics: Optics, linear: bool) -> Recognizer:
+    return Recognizer(archive.load(path, FORMAT, VERSION, Examples), optics, linear)
+
+
+def load_recognizer(path: Path, optics: Optics, frames: int, linear: bool) -> Recognizer:
+    """Enough frames resolve the next level of the pyramid, and then matching starts there."""
+    if optics.scale not in (2, 4, 8):
+        raise InputError("with a prior, the scale must be 2, 4 or 8")
+    if frames >= FINER_FROM and optics.scale > 2:
+        optics = Optics(optics.scale / 2, 2 * optics.blur + 0.25)
+    return _recognizer(path, archive.digest(path), optics, linear)
+
+
+def declared(tags: dict[str, Any]) -> dict[str, Any]:
+    """With a description, which any viewer shows, that says the detail is inferred."""
+    said = [tags["ImageDescription"]] if "ImageDescription" in tags else []
+    return tags | {"ImageDescription": "; ".join([*said, NOTE])}

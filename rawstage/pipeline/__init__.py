@@ -1,0 +1,1 @@
+"""What is planned for one picture, and the order of its stages."""

@@ -1,0 +1,52 @@
+"""The balance and the color matrix of one picture."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rawstage.core.arrays import Gains, Matrix
+from rawstage.core.camera_color import CameraColor, Illuminant, blend
+from rawstage.core.records import Chart, warmth
+from rawstage.isp.color.balance import camera_gains, chosen_gains
+from rawstage.isp.statistics import Statistics
+from rawstage.options import Options
+
+
+@dataclass(frozen=True)
+class Coloring:
+    camera: CameraColor
+    shot_gains: Gains  # the camera's own balance, or what stands in for it
+    gains: Gains  # the balance that is applied; the least is 1
+    to_srgb: Matrix  # from balanced camera RGB
+    charted: bool  # the matrix was measured on a chart
+    notes: tuple[str, ...]
+
+
+def matrix_for(camera: CameraColor, charts: tuple[Chart, ...], gains: Gains) -> Matrix:
+    """To sRGB, under the illuminant that these gains balance. Charts overrule the camera."""
+    if not charts:
+        return camera.to_srgb(gains)
+    ordered = sorted(charts, key=lambda chart: chart.warmth)
+    return blend(
+        warmth(gains), [chart.warmth for chart in ordered], [chart.to_srgb for chart in ordered]
+    )
+
+
+def coloring_for(
+    camera: CameraColor, options: Options, charts: tuple[Chart, ...], statistics: Statistics
+) -> Coloring:
+    if charts and not camera.illuminants:
+        coolest = min(charts, key=lambda chart: chart.warmth)
+        daylight = Illuminant.balanced_by(np.array(coolest.gains), coolest.to_srgb)
+        camera = replace(camera, illuminants=(daylight,))
+    choice = options.white_balance
+    shot_gains, fallback = camera_gains(camera, statistics)
+    gains = chosen_gains(choice, camera, statistics)
+    scene_gains = shot_gains if choice == "none" else gains
+    to_srgb = matrix_for(camera, charts, scene_gains)
+    notes = []
+    if fallback and choice == "camera" and not options.measure:
+        notes.append(fallback)
+    if not camera.illuminants and not options.measure:
+        notes.append("no color matrix: taking the camera's primaries for sRGB's")
+    return Coloring(camera, shot_gains, gains, to_srgb, bool(charts), tuple(notes))

@@ -1,0 +1,46 @@
+"""Sets up the stages that finish a picture: highlights, color and tone."""
+
+import numpy as np
+
+from rawstage.core.spaces import SPACES, SRGB
+from rawstage.core.stage import Stage
+from rawstage.isp.color.balance import Scale
+from rawstage.isp.color.highlights import Highlights
+from rawstage.isp.color.matrix import Transform
+from rawstage.isp.color.transfer import Encode
+from rawstage.isp.look.sharpen import Sharpen
+from rawstage.isp.look.tone import Tone
+from rawstage.options import Options
+from rawstage.pipeline.plan import Plan
+
+TONE_SPACE = SPACES["rec2020"]  # the same for every output space, so that all show one picture
+
+
+def highlights(plan: Plan) -> Stage:
+    size = plan.enlarged(plan.capture.size)
+    return Highlights(plan.statistics, plan.coloring.gains, plan.corrections.saturation, size)
+
+
+def within_white(plan: Plan) -> list[Stage]:
+    """Scaled down to fit, an editor can no longer tell what was clipped, so that is mended here."""
+    headroom = plan.corrections.headroom()
+    if headroom == 1:
+        return []
+    gains = plan.coloring.gains
+    return [Scale(gains), highlights(plan), Scale(1 / gains / headroom)]
+
+
+def color_matrix(plan: Plan) -> Stage:
+    space = SPACES.get(plan.options.space)
+    matrix = SRGB.to(space) @ plan.coloring.to_srgb if space else np.eye(3)
+    return Transform(plan.exposure * matrix)
+
+
+def tone(options: Options, white: float = 1.0) -> list[Stage]:
+    if options.linear:
+        return []
+    space = SPACES.get(options.space)
+    stages: list[Stage] = [Sharpen(options.sharpen)] if options.sharpen else []
+    stages.append(Tone(space.to(TONE_SPACE) if space else np.eye(3), white))
+    stages.append(Encode((space or SRGB).transfer))
+    return stages

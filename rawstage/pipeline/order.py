@@ -1,0 +1,70 @@
+"""The order of stages."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rawstage.core.stage import Stage
+from rawstage.isp.color.balance import Scale
+from rawstage.pipeline import finish
+from rawstage.pipeline.framing import framing
+from rawstage.pipeline.plan import Plan
+from rawstage.pipeline.reconstruction import demosaicing, upscaling
+from rawstage.runtime.driver import Rendering
+
+DTYPES: dict[int, type[np.number]] = {8: np.uint8, 16: np.uint16, 32: np.float32}
+
+
+class Steps(NamedTuple):
+    """The stages of one picture, in groups that run from first to last.
+
+    A caller that does one step its own way swaps that group with `_replace`.
+    """
+
+    levels: Sequence[Stage]
+    demosaic: Sequence[Stage]
+    upscale: Sequence[Stage]
+    white_balance: Sequence[Stage] = ()
+    highlights: Sequence[Stage] = ()
+    geometry: Sequence[Stage] = ()
+    color: Sequence[Stage] = ()
+    tone: Sequence[Stage] = ()
+
+    @property
+    def stages(self) -> list[Stage]:
+        return [stage for group in self for stage in group]
+
+
+def steps_for(plan: Plan) -> Steps:
+    options = plan.options
+    sensor = plan.corrections
+    gains = plan.coloring.gains
+    camera_rgb = Steps(
+        levels=[
+            *sensor.leveling,
+            *sensor.repairing(),
+            *sensor.registering(plan.coloring.shot_gains),
+        ],
+        demosaic=demosaicing(plan),
+        upscale=upscaling(plan),
+        geometry=framing(plan),
+    )
+    if options.measure:
+        return camera_rgb
+    if options.for_editor:
+        return camera_rgb._replace(highlights=finish.within_white(plan))
+    return camera_rgb._replace(
+        white_balance=[Scale(gains)],
+        highlights=[finish.highlights(plan)],
+        color=[finish.color_matrix(plan)],
+        tone=finish.tone(options, plan.tone_white),
+    )
+
+
+def render(plan: Plan, steps: Steps | None = None) -> Rendering:
+    """The picture as its options describe it, by the plan's own steps unless others are given."""
+    options = plan.options
+    stages = (steps or steps_for(plan)).stages
+    flip = 0 if options.measure or options.for_editor else plan.flip
+    return Rendering(plan.capture.pixels, stages, DTYPES[options.bits], flip, options.threads)

@@ -1,0 +1,102 @@
+"""All that is decided about one picture before any stage runs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rawstage.core.arrays import Gains
+from rawstage.core.capture import Capture
+from rawstage.core.records import Noise
+from rawstage.core.regions import Region, Size
+from rawstage.isp.geometry import squared
+from rawstage.isp.look.tone import automatic_gain
+from rawstage.isp.sensor.noise import noise_of
+from rawstage.isp.statistics import Statistics
+from rawstage.options import Options
+from rawstage.pipeline.coloring import Coloring, coloring_for
+from rawstage.pipeline.corrections import NO_MASTERS, Corrections, Masters, corrections_for
+from rawstage.profiles import library
+from rawstage.profiles.library import Chosen
+
+
+@dataclass(frozen=True)
+class Plan:
+    """For a variant, use `dataclasses.replace`."""
+
+    capture: Capture
+    options: Options
+    profile: Chosen
+    corrections: Corrections
+    statistics: Statistics  # of the leveled capture, before balance
+    coloring: Coloring
+    model_gains: Gains  # bring the light to the balance and scale that the models were trained at
+    noise: Noise | None  # known only where it is to be removed
+    scale: float  # of the result over the capture
+    exposure: float  # a gain
+    tone_white: float  # the level that the tone curve takes to white
+    notes: tuple[str, ...]  # for the user: fallbacks, and what was done unasked
+
+    def enlarged(self, size: Size) -> Size:
+        return round(size[0] * self.scale), round(size[1] * self.scale)
+
+    @property
+    def flip(self) -> int:
+        """How the picture is to be turned, in the end or by an editor."""
+        return self.capture.flip if self.options.orientation == "camera" else 0
+
+    @property
+    def square_size(self) -> Size:
+        """Of the enlarged picture, with square pixels unless it is for measuring."""
+        aspect = 1 if self.options.measure else self.capture.pixel_aspect
+        return self.enlarged(squared(self.capture.size, aspect))
+
+    @property
+    def camera_crop(self) -> Region | None:
+        """The frame of the camera's own JPEG, within `square_size`."""
+        if self.capture.crop is None:
+            return None
+        stretch = np.tile(np.divide(self.square_size, self.capture.size), 2)
+        return Region(*np.multiply(self.capture.crop, stretch).round().astype(int).tolist())
+
+
+def _exposure(
+    capture: Capture, options: Options, statistics: Statistics, gains: Gains
+) -> tuple[float, float]:
+    """The gain, and the level that the tone curve must take to white."""
+    if options.exposure == "auto":
+        return automatic_gain(statistics, gains), 1.0
+    baseline = 1.0 if options.linear else 2**capture.baseline_exposure
+    return 2**options.exposure * baseline, min(baseline, 1.0)
+
+
+def plan_for(capture: Capture, options: Options, masters: Masters = NO_MASTERS) -> Plan:
+    chosen = library.choose(capture.metadata.camera, options.profile)
+    corrections = corrections_for(capture, options, chosen.profile, masters)
+    statistics = Statistics.of(capture.pixels, capture.cfa, corrections.leveling)
+    coloring = coloring_for(capture.color, options, chosen.profile.charts, statistics)
+    exposure, tone_white = _exposure(capture, options, statistics, coloring.gains)
+
+    notes = [*capture.notes, *chosen.notes, *corrections.notes]
+    noise = None
+    if capture.cfa and options.denoise:
+        noise, origin = noise_of(capture, chosen.profile.noise)
+        notes.append(f"noise level from {origin}")
+    if options.crop and capture.crop is None:
+        notes.append("the file names no crop")
+    notes += coloring.notes
+    if options.sharpen and (options.measure or options.linear or options.for_editor):
+        notes.append("sharpening is off for linear output")
+    return Plan(
+        capture=capture,
+        options=options,
+        profile=chosen,
+        corrections=corrections,
+        statistics=statistics,
+        coloring=coloring,
+        model_gains=statistics.model_gains(coloring.shot_gains),
+        noise=noise,
+        scale=options.upscale,
+        exposure=exposure,
+        tone_white=tone_white,
+        notes=tuple(notes),
+    )

@@ -1,1 +1,0 @@
-"""The profile format, and finding a camera's profile."""

@@ -1,0 +1,5 @@
+"""The profile format, finding a camera's profile, and `list`, `show` and `install`."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,3 @@
+from .library import install as install
+from .overview import list as list
+from .overview import show as show

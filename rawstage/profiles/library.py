@@ -1,0 +1,111 @@
+"""The installed and shipped profiles, and which of them belongs to a camera."""
+
+import json
+import os
+from dataclasses import astuple, dataclass, replace
+from pathlib import Path
+
+import platformdirs
+
+from rawstage.core.identity import Camera, camera_key, same_camera
+from rawstage.errors import ProfileError, cause
+from rawstage.files import archive, atomic
+from rawstage.inference.model import Model
+from rawstage.options import PathName
+from rawstage.profiles import storage
+from rawstage.profiles.format import Profile
+
+
+@dataclass(frozen=True)
+class Chosen:
+    path: Path
+    profile: Profile
+    notes: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
+
+    def model(self, name: str) -> Model:
+        return self.profile.models.get(name) or storage.generic().models[name]
+
+
+def user_folder() -> Path:
+    return Path(
+        os.environ.get("RAWSTAGE_PROFILES") or platformdirs.user_data_path("rawstage") / "profiles"
+    )
+
+
+def files() -> list[Path]:
+    """The user's come first."""
+    folders = (user_folder(), storage.SHIPPED)
+    return [path for folder in folders for path in sorted(folder.glob(f"*{storage.SUFFIX}"))]
+
+
+def locate(name: PathName) -> Path:
+    """A profile's file, from its path or its name."""
+    known = [path for path in files() if path.stem == os.fspath(name)]
+    if known and not Path(name).is_file():
+        return known[0]
+    if not os.path.lexists(name):
+        raise ProfileError(f"no profile is called {name}: see `rawstage profiles list`")
+    return Path(name)
+
+
+def _for_body(path: Path, camera: Camera, notes: list[str], asked: bool) -> Chosen:
+    profile = storage.load(path)
+    own, theirs = profile.camera, camera
+    if not same_camera(own.any_body, theirs.any_body, unknown_fits=True):
+        notes.append(f"profile {path.stem} was made for another camera, the {own.model}")
+    doubtful = own.serial and own.serial != theirs.serial and (theirs.serial or not asked)
+    if doubtful and (profile.darks or profile.flats):
+        notes.append(f"passed over the darks and flats of {path.stem}: they are of another body")
+        profile = replace(profile, darks=(), flats=())
+    return Chosen(path, profile, tuple(notes))
+
+
+def choose(camera: Camera, name: PathName | None = None) -> Chosen:
+    """The one named; or the one of this body; or one of this model; or the generic one."""
+    if name is not None:
+        return _for_body(locate(name), camera, [], asked=True)
+    key, notes, ranked = camera_key(camera), [], []
+    for order, path in enumerate(files() if key else ()):
+        try:
+            own = storage.load(path).camera
+        except ProfileError as error:
+            notes.append(f"passed over a profile: {error}")
+            continue
+        if camera_key(own) == key:
+            shipped = path.parent == storage.SHIPPED
+            same_body = bool(own.serial) and own.serial == camera.serial
+            ranked.append((not same_body, shipped, bool(own.serial), order, path))
+    return _for_body(min(ranked)[-1] if ranked else storage.GENERIC, camera, notes, asked=False)
+
+
+def install(source: PathName, name: str | None = None, overwrite: bool = False) -> Path:
+    """Copy a profile into the user's folder, where conversions find it by camera."""
+    storage.load(Path(source))
+    name = name or Path(source).stem
+    if Path(name).name != name or name == storage.GENERIC.stem:
+        raise ProfileError(f"{name} cannot be the name of an installed profile")
+    target = user_folder() / f"{name}{storage.SUFFIX}"
+    try:
+        data = Path(source).read_bytes()
+        if target.exists() and not overwrite and target.read_bytes() != data:
+            raise ProfileError(f"another profile is installed as {name}; --overwrite replaces it")
+    except OSError as error:
+        raise ProfileError(f"cannot install {source}: {cause(error)}") from error
+    with atomic.writing(target) as file:
+        file.write(data)
+    return target
+
+
+def signature(camera: Camera) -> str:
+    """The camera, and a hash of the profile that is its own today."""
+    path = choose(camera).path
+    return json.dumps([*astuple(camera), path != storage.GENERIC and archive.digest(path)])
+
+
+def still_chosen(earlier: str) -> bool:
+    """Whether an earlier signature, if there is one, would be the same today."""
+    return not earlier or signature(Camera(*json.loads(earlier)[:3])) == earlier

@@ -1,0 +1,1 @@
+"""How stages run: compiled kernels, vectors, threads, and the driver."""

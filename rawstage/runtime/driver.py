@@ -1,0 +1,195 @@
+"""Chains stages over an image, block by block on threads, into an array or a stream of bands.
+
+Stages run back to back on each block while it is in cache. Where a stage needs a halo from a
+costly one, the chain is cut into segments, and the earlier one's blocks are shared.
+"""
+
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from rawstage.core.arrays import Floats
+from rawstage.core.orientation import orient, orient_region
+from rawstage.core.regions import Region, Size, whole
+from rawstage.core.stage import Patch, Stage
+from rawstage.runtime import threads as thread_pools
+from rawstage.runtime.pixels import write_pixels
+
+DEFAULT_BLOCK = (128, 512)
+BLOCKS_AHEAD = 12  # for each thread
+
+
+def _mirrored(patch: Patch, region: Region) -> Patch:
+    """Mirrored about the edge pixels, which keeps a mosaic's pattern."""
+    if patch.region == region:
+        return patch
+    top, left, bottom, right = np.abs(np.subtract(region, patch.region))
+    widths = ((0, 0), (top, bottom), (left, right))
+    return patch.mapped(region, lambda array: np.pad(array, widths, "reflect"))
+
+
+def _assemble(region: Region, parts: list[Patch]) -> Patch:
+    def join(name: str, neutral: int) -> Any:
+        pieces = [(part.region, a) for part in parts if (a := getattr(part, name)) is not None]
+        if not pieces:
+            return None
+        joined = np.empty((len(pieces[0][1]), *region.size), pieces[0][1].dtype)
+        if len(pieces) < len(parts):
+            joined.fill(neutral)
+        for place, piece in pieces:
+            shared = place.overlap(region)
+            joined[shared.inside(region)] = piece[shared.inside(place)]
+        return joined
+
+    return Patch(region, join("values", 0), join("clip_mask", 0), join("gain", 1))
+
+
+class _Segment:
+    def __init__(self, source: "Floats | _Segment") -> None:
+        self.source, self.stages = source, list[Stage]()
+        self.sizes: list[Size] = [
+            source.sizes[-1] if isinstance(source, _Segment) else source.shape[:2]
+        ]
+        self.block: Size | None = None
+
+    def append(self, stage: Stage) -> "_Segment":
+        if self.block and not stage.pointwise:
+            return _Segment(self).append(stage)
+        self.stages.append(stage)
+        self.sizes.append(stage.size(self.sizes[-1]))
+        self.block = self.block or stage.block
+        return self
+
+    def blocks(self, region: Region) -> Iterator[Region]:
+        return region.blocks(self.sizes[-1], self.block or DEFAULT_BLOCK)
+
+    def regions(self, region: Region) -> list[Region]:
+        """What is read, then what each stage makes."""
+        regions = [region]
+        for stage, size in zip(self.stages[::-1], self.sizes[-2::-1], strict=True):
+            regions.append(stage.needs(regions[-1]).overlap(whole(size)))
+        return regions[::-1]
+
+    def make(self, regions: list[Region], parts: list[Future[Patch]]) -> Patch:
+        if isinstance(self.source, _Segment):
+            patch = _assemble(regions[0], [part.result() for part in parts])
+        else:
+            pixels = np.atleast_3d(self.source[regions[0].slices]).transpose(2, 0, 1)
+            patch = Patch(regions[0], pixels.astype(np.float32, order="C"))
+        for stage, region in zip(self.stages, regions[1:], strict=True):
+            patch = stage.apply(_mirrored(patch, stage.needs(region)), region)
+        return patch
+
+    def sources(self, region: Region) -> list[tuple["_Segment", Region]]:
+        if not isinstance(self.source, _Segment):
+            return []
+        return [(self.source, block) for block in self.source.blocks(self.regions(region)[0])]
+
+
+class _Sharing:
+    """Makes each block of an earlier segment once, and drops it after its last reader."""
+
+    def __init__(self, pool: Executor) -> None:
+        self.pool, self.readers = pool, Counter[tuple[_Segment, Region]]()
+        self.blocks: dict[tuple[_Segment, Region], Future[Patch]] = {}
+
+    def expect(self, segment: _Segment, block: Region) -> None:
+        for key in segment.sources(block):
+            self.readers[key] += 1
+            if self.readers[key] == 1:
+                self.expect(*key)
+
+    def claim(self, segment: _Segment, block: Region) -> list[Future[Patch]]:
+        """The pool takes work in order, so whatever a block waits for is already running."""
+        parts = []
+        for key in segment.sources(block):
+            if key not in self.blocks:
+                source, place = key
+                self.blocks[key] = self.pool.submit(
+                    source.make, source.regions(place), self.claim(*key)
+                )
+            self.readers[key] -= 1
+            parts.append(self.blocks[key] if self.readers[key] else self.blocks.pop(key))
+        return parts
+
+
+@dataclass
+class Rendering:
+    """An image, the stages to run on it, and how to store and turn the result."""
+
+    source: Floats
+    stages: Sequence[Stage]
+    dtype: Any = np.float32
+    flip: int = 0
+    threads: int | None = None
+    channels: int = 3
+
+    def __post_init__(self) -> None:
+        self._last = _Segment(self.source)
+        for stage in self.stages:
+            self._last = self._last if stage.idle else self._last.append(stage)
+        size = self._last.sizes[-1]
+        self.shape = (*orient_region(whole(size), size, self.flip).size, self.channels)
+
+    def region(self, region: Region) -> Patch:
+        """Part of the unturned result, made on this thread. For stages that need no grid."""
+        return self._last.make(self._last.regions(region), [])
+
+    def array(self) -> Floats:
+        result = np.empty(self.shape, self.dtype)
+        deque(self._run(lambda top, bottom: result[top:bottom]), 0)
+        return result
+
+    def bands(self) -> Iterator[Floats]:
+        """Full-width bands from the top down. Each is valid until the next is asked for."""
+        free: list[Floats] = []
+
+        def allocate(top: int, bottom: int) -> Floats:
+            if free and len(free[-1]) == bottom - top:
+                return free.pop()
+            return np.empty((bottom - top, *self.shape[1:]), self.dtype)
+
+        for band in self._run(allocate):
+            yield band
+            free[:] = [band]
+
+    def _finish(self, block: Region, parts: list[Future[Patch]], band: Floats, left: int) -> None:
+        values = self._last.make(self._last.regions(block), parts).values
+        turned = orient(values.transpose(1, 2, 0), self.flip).transpose(2, 0, 1)
+        write_pixels(np.ascontiguousarray(turned), band, left)
+
+    def _run(self, allocate: Callable[[int, int], Floats]) -> Iterator[Floats]:
+        pool, size = thread_pools.pool(self.threads), self._last.sizes[-1]
+        places = sorted(
+            (orient_region(b, size, self.flip), b) for b in self._last.blocks(whole(size))
+        )
+        sharing = _Sharing(pool)
+        for _, block in places:
+            sharing.expect(self._last, block)
+        limit = BLOCKS_AHEAD * (self.threads or thread_pools.available())
+        pending = deque[tuple[Floats, list[Future[None]]]]()
+
+        def collect() -> Floats:
+            for task in pending[0][1]:
+                task.result()
+            return pending.popleft()[0]
+
+        try:
+            for rows, group in groupby(places, lambda pair: (pair[0].top, pair[0].bottom)):
+                band = allocate(*rows)
+                work = [(b, sharing.claim(self._last, b), band, place.left) for place, b in group]
+                pending.append((band, [pool.submit(self._finish, *each) for each in work]))
+                del work
+                while (len(pending) - 1) * len(pending[0][1]) >= limit:
+                    yield collect()
+            while pending:
+                yield collect()
+        finally:
+            for _, tasks in pending:
+                for task in tasks:
+                    task.cancel()

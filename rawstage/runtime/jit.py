@@ -1,0 +1,44 @@
+"""Compiles kernels with numba."""
+
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+from rawstage.runtime.cache import enable_caching
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """A serial kernel that Python calls. It releases the GIL, so threads can run it at once."""
+    compiled = numba.njit(**_OPTIONS)(function)
+    enable_caching(compiled)
+    return cast(Function, compiled)
+
+
+def helper(function: Function) -> Function:
+    """A function that only kernels call, and that is inlined into them."""
+    options: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
+    return cast(Function, numba.njit(**_OPTIONS, **options)(function))
+
+
+class _Announcer(event.Listener):
+    announced = False
+
+    def on_start(self, compiling: Any) -> None:
+        ours = compiling.data["dispatcher"].py_func.__module__.startswith("rawstage.")
+        if ours and not self.announced:
+            self.announced = True
+            logging.getLogger("rawstage").warning(
+                "compiling for this machine; later runs skip this"
+            )
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
