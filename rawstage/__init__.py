@@ -1,5 +1,33 @@
-"""A camera RAW converter and ISP stage. The names in `__init__.pyi` load on first use."""
+"""A camera RAW converter and ISP stage.
+
+>>> rawstage.develop("photo.dng", exposure=0.5).dtype
+dtype('uint16')
+"""
 
 import lazy_loader
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__version__ = "0.2.0"
+
+# Each public name loads on first use. `scripts/write_stub.py` lists them for editors.
+_MODULES = ["calibrate", "profiles", "stages"]
+_NAMES = {
+    "calibrate.training.command": ["train"],
+    "core.capture": ["Capture"],
+    "errors": ["CalibrationError", "FileError", "InputError", "ProfileError", "RawstageError"],
+    "files.read.sources": ["read"],
+    "jobs.compare": ["compare"],
+    "jobs.convert": ["convert"],
+    "jobs.demosaic": ["demosaic", "upscale"],
+    "jobs.develop": ["develop"],
+    "jobs.info": ["info"],
+    "jobs.limits": ["limits"],
+    "jobs.merge": ["merge"],
+    "jobs.naming": ["Result"],
+    "jobs.prior": ["learn_prior"],
+    "jobs.upscale": ["upscale_files"],
+    "options": ["FolderOptions", "MergeOptions", "Options", "OutputOptions"],
+    "plugins.rawpy": ["postprocess"],
+    "stages": ["stages_for"],
+}
+
+__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, _MODULES, _NAMES)

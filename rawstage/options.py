@@ -1,73 +1,24 @@
 """Every option of a conversion, declared once for Python and the command line."""
 
-import math
-import numbers
 import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, TypeVar, get_args
+from typing import Any, Concatenate, Literal, ParamSpec, TypeVar, get_args
 
 from rawstage.errors import InputError
-
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
+from rawstage.parsing import Parser, checked, number, one_of, paths, several
 
 PathName = str | os.PathLike[str]
 Paths = PathName | Sequence[PathName]
 Quality = Literal["fast", "standard", "best"]
 Pattern = Literal["RGGB", "BGGR", "GRBG", "GBRG"]
 ColorSpace = Literal["srgb", "display-p3", "adobe-rgb", "prophoto", "rec2020", "camera"]
-Parser = Callable[[Any], Any]
-
-
-def one_of(*choices: Any) -> Parser:
-    def parse(value: Any) -> Any:
-        for choice in choices:
-            if str(choice).lower() == str(value).strip().lower():
-                return choice
-        raise ValueError(f"one of {', '.join(map(str, choices))}")
-
-    return parse
-
-
-def number(low: float, high: float, kind: type = float) -> Parser:
-    def parse(value: Any) -> Any:
-        try:
-            result = math.nan if isinstance(value, bool) else float(value)
-        except (TypeError, ValueError):
-            result = math.nan
-        if not low <= result <= high or kind(result) != result:
-            raise ValueError(f"a {'whole ' * (kind is int)}number from {low:g} to {high:g}")
-        return kind(result)
-
-    return parse
-
-
-def several(each: Parser, *counts: int) -> Parser:
-    def parse(value: Any) -> tuple[Any, ...]:
-        parts = value.split(",") if isinstance(value, str) else value
-        parts = [parts] if isinstance(parts, numbers.Real) else list(parts)
-        if len(parts) not in counts:
-            raise ValueError(f"{' or '.join(map(str, counts))} numbers, with commas between")
-        return tuple(map(each, parts))
-
-    return parse
-
-
-def paths(value: Any) -> tuple[str, ...]:
-    return tuple(map(os.fsdecode, [value] if isinstance(value, str | os.PathLike) else value))
-
-
-def checked(name: str, value: Any, parse: Parser) -> Any:
-    try:
-        return parse(value)
-    except (TypeError, ValueError) as error:
-        wanted = error if isinstance(error, ValueError) else "of another type"
-        raise InputError(f"{name} must be {wanted}, not {value!r:.60}") from None
 
 
 def _white_balance(value: Any) -> Any:
-    kelvin, gains = number(1700, 25000), several(number(1e-3, 1e5), 3)
+    kelvin = number(1700, 25000)
+    gains = several(number(1e-3, 1e5), 3)
     for parse in (one_of("camera", "auto", "daylight", "none"), gains, kelvin):
         try:
             return parse(value.rstrip("kK") if isinstance(value, str) else value)
@@ -80,75 +31,114 @@ def _exposure(value: Any) -> Any:
     return "auto" if str(value).lower() == "auto" else number(-20, 20)(value)
 
 
-def _option(default: Any, parse: Parser, metavar: str, text: str, neutral: bool = False) -> Any:
-    """A `neutral` option has no effect on what an output holds."""
-    about = {"parse": parse, "metavar": metavar, "help": text, "neutral": neutral}
-    return field(default=default, metadata=about)
+@dataclass(frozen=True)
+class Group:
+    """Declares options under one heading of `--help`."""
+
+    title: str
+
+    def option(
+        self, default: Any, parse: Parser, metavar: str, text: str, neutral: bool = False
+    ) -> Any:
+        """A `neutral` option has no effect on what an output holds."""
+        about = {
+            "group": self.title,
+            "parse": parse,
+            "metavar": metavar,
+            "help": text,
+            "neutral": neutral,
+        }
+        return field(default=default, metadata=about)
+
+    def choice(self, default: Any, choices: Sequence[Any], text: str) -> Any:
+        return self.option(default, one_of(*choices), "|".join(map(str, choices)), text)
+
+    def flag(self, text: str, neutral: bool = False) -> Any:
+        return self.option(False, one_of(True, False), "", text, neutral)
 
 
-def _choice(default: Any, choices: Sequence[Any], text: str) -> Any:
-    return _option(default, one_of(*choices), "|".join(map(str, choices)), text)
+TONE = Group("Light and look")
+COLOR = Group("Color")
+DETAIL = Group("Detail")
+FRAMING = Group("Lens and framing")
+SENSOR = Group("Sensor")
+OUTPUT = Group("Output")
+RUNNING = Group("Running")
+MERGING = Group("Merging")
+GROUPS = (MERGING, TONE, COLOR, DETAIL, FRAMING, OUTPUT, SENSOR, RUNNING)  # as `--help` lists them
 
 
-def _flag(text: str, neutral: bool = False) -> Any:
-    return _option(False, one_of(True, False), "", text, neutral)
+def _for_python(text: str) -> Any:
+    """An option that has no form on the command line."""
+    return field(default=None, metadata={"help": text})
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """How a picture is developed."""
 
-    quality: Quality = _choice("standard", get_args(Quality), "The demosaicing model.")
-    upscale: Literal[1, 2] = _choice(1, (1, 2), "Enlarge, before white balance.")
-    denoise: float = _option(
+    quality: Quality = DETAIL.choice("standard", get_args(Quality), "The demosaicing model.")
+    upscale: Literal[1, 2] = DETAIL.choice(1, (1, 2), "Enlarge, before white balance.")
+    denoise: float = DETAIL.option(
         0.0, number(0, 4), "STRENGTH", "Remove noise while demosaicing; 1 is matched to the noise."
     )
-    profile: PathName | None = _option(
+    profile: PathName | None = SENSOR.option(
         None, os.fspath, "NAME|FILE", "A profile to use in place of the camera's own."
     )
-    white_balance: str | float | Sequence[float] = _option(
+    white_balance: str | float | Sequence[float] = COLOR.option(
         "camera", _white_balance, "MODE", "camera, auto, daylight, none, KELVIN or R,G,B gains."
     )
-    gray_card: PathName | None = _option(
+    gray_card: PathName | None = COLOR.option(
         None, os.fspath, "FILE", "Take the balance from this RAW frame of a gray card."
     )
-    gray_region: Sequence[int] | str | None = _option(
+    gray_region: Sequence[int] | str | None = COLOR.option(
         None,
         several(number(0, 1e6, int), 4),
         "X,Y,W,H",
         "Take the balance from this part of the gray card frame, or else of the first file.",
     )
-    exposure: float | Literal["auto"] = _option(
+    exposure: float | Literal["auto"] = TONE.option(
         0.0, _exposure, "EV|auto", "Stops brighter, or set from each picture's content."
     )
-    linear: bool = _flag("No tone curve, transfer curve or brightening: sensor white is 1.")
-    measure: bool = _flag("(count − black) / (white − black) as unclipped floats, in camera RGB.")
-    color_space: ColorSpace | None = _choice(None, get_args(ColorSpace), "Default: srgb.")
-    depth: Literal[8, 16, 32] | None = _choice(
+    linear: bool = OUTPUT.flag("No tone curve, transfer curve or brightening: sensor white is 1.")
+    measure: bool = OUTPUT.flag(
+        "(count − black) / (white − black) as unclipped floats, in camera RGB."
+    )
+    color_space: ColorSpace | None = COLOR.choice(
+        None, get_args(ColorSpace), "The color space of the result. Default: srgb."
+    )
+    depth: Literal[8, 16, 32] | None = OUTPUT.choice(
         None, (8, 16, 32), "Bits a sample; 32 is float. Default: 16, or 32 with --measure."
     )
-    sharpen: float = _option(0.0, number(0, 4), "AMOUNT", "Output sharpening; 1 is moderate.")
-    crop: bool = _flag("Crop to the frame of the camera's own JPEG.")
-    orientation: Literal["camera", "sensor"] = _choice(
+    sharpen: float = DETAIL.option(0.0, number(0, 4), "AMOUNT", "Output sharpening; 1 is moderate.")
+    crop: bool = FRAMING.flag("Crop to the frame of the camera's own JPEG.")
+    orientation: Literal["camera", "sensor"] = FRAMING.choice(
         "camera", ("camera", "sensor"), "Turn upright, or keep the sensor's rows."
     )
-    fix_hot_pixels: bool = _flag("Find and replace hot and dead pixels.")
-    fix_chromatic_aberration: bool = _flag("Measure and undo lateral color fringes.")
-    dark: Paths = _option((), paths, "PATH", "A dark frame, or a folder of them, to subtract.")
-    flat: Paths = _option((), paths, "PATH", "A flat frame, or a folder of them, to divide by.")
-    black: float | Sequence[float] | None = _option(
+    fix_hot_pixels: bool = SENSOR.flag("Find and replace hot and dead pixels.")
+    fix_chromatic_aberration: bool = FRAMING.flag("Measure and undo lateral color fringes.")
+    dark: Paths = SENSOR.option(
+        (), paths, "PATH", "A dark frame, or a folder of them, to subtract."
+    )
+    flat: Paths = SENSOR.option(
+        (), paths, "PATH", "A flat frame, or a folder of them, to divide by."
+    )
+    black: float | Sequence[float] | None = SENSOR.option(
         None, several(number(-1e9, 1e10), 1, 4), "COUNTS", "The black level, or one for each site."
     )
-    white: float | None = _option(None, number(1e-9, 1e10), "COUNTS", "The white level.")
-    pattern: Pattern | None = _choice(
+    white: float | None = SENSOR.option(None, number(1e-9, 1e10), "COUNTS", "The white level.")
+    pattern: Pattern | None = SENSOR.choice(
         None, get_args(Pattern), "Read .npy and one-channel TIFF files as mosaics of this pattern."
     )
-    threads: int | None = _option(None, number(1, 1024, int), "N", "Default: all cores.", True)
+    threads: int | None = RUNNING.option(
+        None, number(1, 1024, int), "N", "How many to use. Default: all cores.", True
+    )
 
     def __post_init__(self) -> None:
         for each in fields(self):
             value = getattr(self, each.name)
-            if each.metadata and not (value is None and each.default is None):
+            unset = value is None and each.default is None
+            if "parse" in each.metadata and not unset:
                 object.__setattr__(
                     self, each.name, checked(each.name, value, each.metadata["parse"])
                 )
@@ -192,12 +182,14 @@ class Options:
 class OutputOptions(Options):
     """How a picture is developed and stored."""
 
-    format: Literal["tiff", "dng", "jpeg"] = _choice(
+    format: Literal["tiff", "dng", "jpeg"] = OUTPUT.choice(
         "tiff", ("tiff", "dng", "jpeg"), "dng is linear camera RGB, to edit as a RAW."
     )
-    compression: Literal["none", "deflate"] = _choice("none", ("none", "deflate"), "For TIFF.")
-    no_location: bool = _flag("Leave GPS data out.")
-    overwrite: bool = _flag("Replace an earlier output.", True)
+    compression: Literal["none", "deflate"] = OUTPUT.choice(
+        "none", ("none", "deflate"), "For TIFF."
+    )
+    no_location: bool = OUTPUT.flag("Leave GPS data out.")
+    overwrite: bool = RUNNING.flag("Replace an earlier output.", True)
 
     def _refuse_conflicts(self) -> None:
         super()._refuse_conflicts()
@@ -221,21 +213,27 @@ class OutputOptions(Options):
 class FolderOptions(OutputOptions):
     """How many files are converted."""
 
-    recursive: bool = _flag("Go into subfolders, and mirror them in the output.", True)
-    executor: "Executor | None" = None
-    progress: Callable[[Any, int], None] | None = None  # gets each result, and the total
+    recursive: bool = RUNNING.flag("Go into subfolders, and mirror them in the output.", True)
+    executor: Executor | None = _for_python("Run each file there, not on threads of this process.")
+    progress: Callable[[Any, int], None] | None = _for_python(
+        "Is given each result, and the total."
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class MergeOptions(OutputOptions):
     """How a burst is merged."""
 
-    scale: float = _option(2.0, number(1, 8), "N", "The magnification, from 1 to 8.")
-    prior: PathName | None = _option(None, os.fspath, "FILE", "Infer detail from this prior.")
-    blur: float | None = _option(
+    scale: float = MERGING.option(2.0, number(1, 8), "N", "The magnification, from 1 to 8.")
+    prior: PathName | None = MERGING.option(
+        None, os.fspath, "FILE", "Infer detail from this prior."
+    )
+    blur: float | None = MERGING.option(
         None, number(0, 3), "SIGMA", "The lens's blur in pixels. Default: the profile's, or 0."
     )
-    progress: Callable[[int, int], None] | None = None  # gets what is done, and the total
+    progress: Callable[[int, int], None] | None = _for_python(
+        "Is given what is done, and the total."
+    )
 
 
 Record = TypeVar("Record", bound=Options)

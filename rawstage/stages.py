@@ -1,4 +1,4 @@
-"""The stages one at a time, on whole arrays. Chained in this order, they equal `develop`.
+"""The stages one at a time, on whole arrays. Chained in order, they equal `develop`.
 
 Pictures are float32 [rows, columns, 3] in linear light, and nothing is clipped before `tone`.
 """
@@ -8,42 +8,46 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rawstage.core.arrays import Floats
-from rawstage.core.regions import Region
+from rawstage.core.arrays import Floats, Gains, Matrix, Pixels
+from rawstage.core.capture import Capture
+from rawstage.core.keywords import with_options
+from rawstage.core.regions import Region, whole
 from rawstage.core.stage import Patch, Stage
 from rawstage.errors import InputError
+from rawstage.files.read.raw import Source
 from rawstage.isp.color.balance import Scale
 from rawstage.isp.color.matrix import Transform
 from rawstage.isp.sensor.levels import CLIP_REACH
-from rawstage.jobs.arrays import RequireFinite, checked_array, checked_gains, run_on_rgb
+from rawstage.jobs.arrays import checked_array, checked_gains, run_on, run_on_rgb
+from rawstage.jobs.demosaic import demosaic, upscale
 from rawstage.jobs.preparation import open_plan
-from rawstage.options import (
-    ColorSpace,
-    Options,
-    build,
-    source_and,
-)
+from rawstage.options import ColorSpace, Options, build
 from rawstage.pipeline import finish
 from rawstage.pipeline.order import DTYPES, steps_for
 from rawstage.pipeline.plan import Plan
 from rawstage.runtime.driver import Rendering
 
+__all__ = ["Stages", "color_matrix", "demosaic", "stages_for", "tone", "upscale", "white_balance"]
 
-class _Beside(Stage):
-    """Gives each block the notes on clipping that the capture has for it."""
 
-    def __init__(self, plan: Plan, enlarged: int) -> None:
+class _WithClipMask(Stage):
+    """Gives each block the clip mask that the capture has for it, which no caller's array holds."""
+
+    def __init__(self, plan: Plan) -> None:
         stages = [*plan.corrections.leveling, *plan.corrections.repairing()]
-        self.leveling, self.enlarged = Rendering(plan.capture.pixels, stages), enlarged
+        self.leveled = Rendering(plan.capture.pixels, stages)
+        self.upscale = plan.options.upscale
 
     def apply(self, patch: Patch, region: Region) -> Patch:
-        n, bounds = self.enlarged, Region(0, 0, *self.leveling.shape[:2])
-        outer = Region(*(edge // n for edge in region)).grown(CLIP_REACH + 1).overlap(bounds)
-        clip_mask = self.leveling.region(outer).clip_mask
-        if clip_mask is not None:
-            enlarged = Region(*(edge * n for edge in outer))
-            clip_mask = clip_mask.repeat(n, 1).repeat(n, 2)[region.inside(enlarged)].copy()
-        return Patch(region, patch.values, clip_mask)
+        factor = self.upscale
+        small = Region(*(edge // factor for edge in region))
+        outer = small.grown(CLIP_REACH + 1).overlap(whole(self.leveled.shape))
+        clip_mask = self.leveled.region(outer).clip_mask
+        if clip_mask is None:
+            return patch
+        large = Region(*(edge * factor for edge in outer))
+        clip_mask = clip_mask.repeat(factor, 1).repeat(factor, 2)
+        return Patch(region, patch.values, clip_mask[region.inside(large)].copy())
 
 
 class Stages:
@@ -56,63 +60,65 @@ class Stages:
 
     @property
     def pattern(self) -> str | None:
+        """The color filter array's letters; None if the capture is no mosaic."""
         return self._plan.capture.pattern
 
     @property
-    def gains(self) -> Floats:
+    def gains(self) -> Gains:
         """The white balance, with the least gain at 1."""
         return self._plan.coloring.gains
 
     @property
-    def to_srgb(self) -> Floats:
+    def to_srgb(self) -> Matrix:
         """From balanced camera RGB to linear sRGB."""
         return self._plan.coloring.to_srgb
 
     def levels(self) -> Floats:
-        """The corrected mosaic, black at 0 and white at 1; RGB for a sensor that is not Bayer."""
+        """The corrected mosaic, black at 0 and white at 1; RGB if the capture is no mosaic."""
+        pixels = self._plan.capture.pixels
         channels = 1 if self.pattern else 3
         result = Rendering(
-            self._plan.capture.pixels, self._steps.levels, threads=self._threads, channels=channels
+            pixels, self._steps.levels, threads=self._threads, channels=channels
         ).array()
-        return result[..., 0] if self.pattern else result
+        return result.reshape(pixels.shape).astype(np.float32, copy=False)
 
     def demosaic(self, mosaic: ArrayLike) -> Floats:
-        """With denoising, if the options ask for it."""
+        """Camera RGB from what `levels` gives. With denoising, if the options ask for it."""
         array = checked_array(mosaic, () if self.pattern else (3,), 2)
-        stages = [RequireFinite(), *self._steps.demosaic]
-        return Rendering(array, stages, threads=self._threads).array()
+        return run_on(array, self._steps.demosaic, self._threads)
 
     def upscale(self, rgb: ArrayLike) -> Floats:
         """Unless the options have `upscale=2`, a copy."""
         return run_on_rgb(rgb, self._steps.upscale, self._threads)
 
     def white_balance(self, rgb: ArrayLike) -> Floats:
+        """Times `gains`."""
         return white_balance(rgb, self.gains)
 
     def highlights(self, rgb: ArrayLike) -> Floats:
-        stages = [
-            _Beside(self._plan, self._plan.options.upscale),
-            *self._steps.highlights,
-        ]
-        return run_on_rgb(self._fitting(rgb), stages, self._threads)
+        """Balanced camera RGB, with what the sensor clipped rebuilt."""
+        stages = [_WithClipMask(self._plan), *self._steps.highlights]
+        return run_on(self._full_size(rgb), stages, self._threads)
 
     def geometry(self, rgb: ArrayLike) -> Floats:
-        """Lens distortion, pixel aspect, crop and orientation."""
-        stages, flip = self._steps.geometry, self._plan.flip
-        return run_on_rgb(self._fitting(rgb), stages, self._threads, flip=flip)
+        """Lens distortion, pixel aspect, crop, size and orientation."""
+        return run_on(
+            self._full_size(rgb), self._steps.geometry, self._threads, flip=self._plan.flip
+        )
 
     def color(self, rgb: ArrayLike) -> Floats:
         """The color matrix and exposure: linear light in the output's color space."""
         return run_on_rgb(rgb, self._steps.color, self._threads)
 
-    def tone(self, rgb: ArrayLike) -> Floats:
-        """Sharpening, the tone curve and the encoding, in the type that `depth` asks for."""
-        dtype = DTYPES[self._plan.options.bits]
-        stages = self._steps.tone
-        return run_on_rgb(rgb, stages, self._threads, dtype=dtype)
+    def tone(self, rgb: ArrayLike) -> Pixels:
+        """Sharpening, the look and the encoding, in the type that `depth` asks for."""
+        return run_on_rgb(
+            rgb, self._steps.tone, self._threads, dtype=DTYPES[self._plan.options.bits]
+        )
 
-    def _fitting(self, rgb: ArrayLike) -> Floats:
-        array, size = checked_array(rgb, (3,)), self._plan.enlarged(self._plan.capture.size)
+    def _full_size(self, rgb: ArrayLike) -> Pixels:
+        array = checked_array(rgb, (3,))
+        size = self._plan.enlarged(self._plan.capture.size)
         if array.shape[:2] != size:
             raise InputError(
                 f"this stage needs the frame's own size, {size}, not {array.shape[:2]}"
@@ -120,9 +126,18 @@ class Stages:
         return array
 
 
-@source_and(Options)
-def stages_for(source: Any, **options: Any) -> Stages:
-    """Read a source as `develop` does, and give its stages to call one by one."""
+@with_options(Options)
+def stages_for(source: Source | Capture, **options: Any) -> Stages:
+    """Read a source as `develop` does, and give its stages to call one by one.
+
+    Args:
+        source: As for `develop`.
+
+    Example:
+        >>> stages = rawstage.stages_for("photo.dng")
+        >>> stages.demosaic(stages.levels() - 0.002).dtype
+        dtype('float32')
+    """
     settings = build(Options, options)
     if settings.measure:
         raise InputError("measure leaves stages out; call levels and demosaic alone instead")
@@ -130,10 +145,22 @@ def stages_for(source: Any, **options: Any) -> Stages:
 
 
 def white_balance(rgb: ArrayLike, gains: ArrayLike) -> Floats:
+    """Linear [rows, columns, 3], with each channel times its gain.
+
+    Example:
+        >>> rawstage.stages.white_balance([[[0.25, 0.5, 0.125]]], (2, 1, 4)).tolist()
+        [[[0.5, 0.5, 0.5]]]
+    """
     return run_on_rgb(rgb, [Scale(checked_gains(gains))])
 
 
 def color_matrix(rgb: ArrayLike, matrix: ArrayLike) -> Floats:
+    """Linear [rows, columns, 3], with each pixel times a 3×3 matrix whose rows are the outputs.
+
+    Example:
+        >>> rawstage.stages.color_matrix([[[1, 0, 0]]], np.eye(3)[::-1]).tolist()
+        [[[0.0, 0.0, 1.0]]]
+    """
     if np.shape(matrix) != (3, 3):
         raise InputError(f"expected a 3×3 matrix, not the shape {np.shape(matrix)}")
     return run_on_rgb(rgb, [Transform(np.asarray(matrix))])
@@ -141,7 +168,12 @@ def color_matrix(rgb: ArrayLike, matrix: ArrayLike) -> Floats:
 
 def tone(
     rgb: ArrayLike, color_space: ColorSpace = "srgb", depth: Literal[8, 16, 32] = 16
-) -> Floats:
-    """Linear light in `color_space` as a finished picture."""
+) -> Pixels:
+    """Linear [rows, columns, 3] in `color_space`, with white at 1, as a finished picture.
+
+    Example:
+        >>> rawstage.stages.tone(np.ones((1, 1, 3)), depth=8).tolist()
+        [[[255, 255, 255]]]
+    """
     options = Options(color_space=color_space, depth=depth)
     return run_on_rgb(rgb, finish.tone(options), dtype=DTYPES[options.bits])

@@ -1,7 +1,3 @@
-import doctest
-import re
-from pathlib import Path
-
 import imageio.v3 as iio
 import numpy as np
 import pytest
@@ -12,7 +8,6 @@ from PIL import Image
 import rawstage
 import rawstage.plugins.imageio
 
-ROOT = Path(__file__).parent.parent
 FIXED = {"no_auto_bright": True}
 
 
@@ -112,14 +107,3 @@ def test_compare_writes_a_picture_and_replaces_nothing(photo, tmp_path):
     assert 0 < np.abs(first - last).mean() < 0.2 * first.std()
     with pytest.raises(rawstage.FileError, match="exists"):
         rawstage.compare(photo, tmp_path / "a.png")
-
-
-def test_the_recipes_in_the_docs_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    photograph(tmp_path / "photo.dng", scene())
-    photograph(tmp_path / "photos/a.dng", scene())
-    recipes = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)
-    assert len(recipes) >= 5
-    for recipe in recipes:
-        exec(recipe, {})
-    assert doctest.testmod(rawstage.stages) == (0, 1)

@@ -4,11 +4,13 @@ import dataclasses
 import json
 import sys
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+
+from rawstage.options import GROUPS, Options
 
 if TYPE_CHECKING:
     from rawstage.jobs.naming import Result
@@ -26,19 +28,51 @@ def output(metavar: str, text: str) -> Callable[[Command], Command]:
     return click.option("-o", "--output", required=True, type=PATH, metavar=metavar, help=text)
 
 
+class _GroupedOption(click.Option):
+    def __init__(self, *arguments: Any, group: str, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self.group = group
+
+
+class GroupedCommand(click.Command):
+    """Lists its options under the headings that they were declared with."""
+
+    def format_options(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {"Options": []}
+        sections |= {group.title: [] for group in GROUPS}
+        for parameter in self.get_params(context):
+            if row := parameter.get_help_record(context):
+                sections[getattr(parameter, "group", "Options")].append(row)
+        for title, rows in sections.items():
+            if rows:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
+
+
+def _click_option(field: dataclasses.Field[Any]) -> Callable[[Command], Command]:
+    """Values stay text here: the record parses them, as it does for Python."""
+    about = field.metadata
+    settings: dict[str, Any] = {
+        "cls": _GroupedOption,
+        "group": about["group"],
+        "help": about["help"],
+    }
+    if field.default is False:
+        settings["is_flag"] = True
+    else:
+        settings |= {"metavar": about["metavar"], "type": str, "default": field.default}
+        settings |= {"multiple": field.default == (), "show_default": bool(field.default)}
+    return click.option(f"--{field.name.replace('_', '-')}", **settings)
+
+
 def options_of(
-    record: Any, only: Collection[str] = (), omit: Collection[str] = ()
+    record: type[Options], only: Collection[str] = (), omit: Collection[str] = ()
 ) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for field in reversed(dataclasses.fields(record)):
-            about, default = field.metadata, field.default
-            if about and field.name not in omit and (not only or field.name in only):
-                settings: dict[str, Any] = {"is_flag": True}
-                if default is not False:
-                    settings = {"metavar": about["metavar"], "type": str, "default": default}
-                    settings |= {"multiple": default == (), "show_default": bool(default)}
-                flag = f"--{field.name.replace('_', '-')}"
-                command = click.option(flag, help=about["help"], **settings)(command)
+            wanted = field.name not in omit and (not only or field.name in only)
+            if wanted and "parse" in field.metadata:
+                command = _click_option(field)(command)
         return command
 
     return decorate
@@ -65,7 +99,7 @@ def print_json(value: Any) -> None:
     click.echo(json.dumps(value, indent=2, default=_plain))
 
 
-def print_table(values: dict[str, Any], indent: str = "") -> None:
+def print_table(values: Mapping[str, Any], indent: str = "") -> None:
     def shown(value: Any) -> str:
         if isinstance(value, list | tuple):
             return "(" + ", ".join(map(shown, value)) + ")" if value else "none"
@@ -82,15 +116,19 @@ def print_table(values: dict[str, Any], indent: str = "") -> None:
             say(f"{label} {shown(value)}")
 
 
-def report(values: dict[str, Any], as_json: bool) -> None:
-    print_json(values) if as_json else print_table(values)
+def report(values: Mapping[str, Any], as_json: bool) -> None:
+    if as_json:
+        print_json(values)
+    else:
+        print_table(values)
 
 
 class Bar:
     """Progress with the time left, on a terminal only. Call it with what is done and the total."""
 
     def __init__(self, unit: str = "step") -> None:
-        self.unit, self.bar = unit, None
+        self.unit = unit
+        self.bar: Any = None
 
     def __enter__(self) -> Any:
         return self
@@ -100,9 +138,8 @@ class Bar:
 
         if self.bar is None:
             self.bar = tqdm(total=total, unit=self.unit, disable=None, leave=False)
-        bar: Any = self.bar
-        bar.total = total
-        bar.update(done - bar.n)
+        self.bar.total = total
+        self.bar.update(done - self.bar.n)
 
     def __exit__(self, *error: object) -> None:
         if self.bar is not None:
@@ -115,8 +152,9 @@ def _line(result: "Result") -> str:
     if result.status == "outdated":
         made = f"{result.output} was made with other options or another profile"
         return f"{result.source}: {made}; --overwrite replaces it"
-    details = "; ".join([f"profile {result.profile}"] * bool(result.profile) + list(result.notes))
-    return f"{result.source} -> {result.output}" + f" ({details})" * bool(details)
+    details = [f"profile {result.profile}", *result.notes] if result.profile else result.notes
+    line = f"{result.source} -> {result.output}"
+    return f"{line} ({'; '.join(details)})" if details else line
 
 
 def run_batch(work: Callable[[Any], "list[Result]"], as_json: bool, nothing: str) -> None:

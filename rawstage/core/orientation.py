@@ -1,22 +1,37 @@
-"""The eight ways to turn and mirror a picture, by LibRaw's code for them."""
+"""The eight ways to turn and mirror a picture. A `flip` is LibRaw's code for one of them."""
 
-from rawstage.core.arrays import Floats
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
 from rawstage.core.regions import Region, Size
 
+# The bits of a flip, in the order in which they are applied.
+MIRROR_COLUMNS = 1
+MIRROR_ROWS = 2
+TRANSPOSE = 4
+ORIENTATIONS = (1, 2, 4, 3, 5, 8, 6, 7)  # EXIF's code for each flip
 
-def orient(image: Floats, flip: int) -> Floats:
-    """A view, turned by LibRaw's code: 1 mirrors columns, 2 mirrors rows, then 4 transposes."""
-    image = image[:: -1 if flip & 2 else 1, :: -1 if flip & 1 else 1]
-    return image.swapaxes(0, 1) if flip & 4 else image
+Sample = TypeVar("Sample", bound=np.generic)
+
+
+def orient(image: NDArray[Sample], flip: int) -> NDArray[Sample]:
+    """A turned view of [rows, columns, ...]."""
+    if flip & MIRROR_COLUMNS:
+        image = image[:, ::-1]
+    if flip & MIRROR_ROWS:
+        image = image[::-1]
+    return image.swapaxes(0, 1) if flip & TRANSPOSE else image
 
 
 def orient_region(region: Region, size: Size, flip: int) -> Region:
+    """Where a region lies, once its image of this size is turned."""
     top, left, bottom, right = region
-    if flip & 2:
-        top, bottom = size[0] - bottom, size[0] - top
-    if flip & 1:
+    if flip & MIRROR_COLUMNS:
         left, right = size[1] - right, size[1] - left
-    return Region(left, top, right, bottom) if flip & 4 else Region(top, left, bottom, right)
-
-
-ORIENTATIONS = (1, 2, 4, 3, 5, 8, 6, 7)  # EXIF's code for each of LibRaw's
+    if flip & MIRROR_ROWS:
+        top, bottom = size[0] - bottom, size[0] - top
+    if flip & TRANSPOSE:
+        return Region(left, top, right, bottom)
+    return Region(top, left, bottom, right)

@@ -1,4 +1,4 @@
-"""Rectangles of pixels, and the stages that work on them."""
+"""Rectangles of pixels."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -31,8 +31,12 @@ class Region(NamedTuple):
         return ..., *self.moved(-outer.top, -outer.left).slices
 
     def overlap(self, other: "Region") -> "Region":
-        top, left = max(self.top, other.top), max(self.left, other.left)
-        return Region(top, left, min(self.bottom, other.bottom), min(self.right, other.right))
+        return Region(
+            max(self.top, other.top),
+            max(self.left, other.left),
+            min(self.bottom, other.bottom),
+            min(self.right, other.right),
+        )
 
     def blocks(self, size: Size, block: Size) -> Iterator["Region"]:
         """The blocks that this region touches, of an image cut up from its top left corner."""

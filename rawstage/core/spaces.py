@@ -7,7 +7,8 @@ import numpy as np
 from rawstage.core.arrays import Floats
 
 Chromaticity = tuple[float, float]
-D50, D65 = (0.3457, 0.3585), (0.3127, 0.3290)
+D50 = (0.3457, 0.3585)
+D65 = (0.3127, 0.3290)
 _BRADFORD = np.array(
     [[0.8951, 0.2664, -0.1614], [-0.7502, 1.7135, 0.0367], [0.0389, -0.0685, 1.0296]]
 )
@@ -30,7 +31,8 @@ def white_of(kelvin: float) -> Chromaticity:
     warm = [-1.1063814, -1.34811020, 2.18555832, -0.20219683]
     less_warm = [-0.9549476, -1.37418593, 2.09137015, -0.16748867]
     body = np.array([x, np.polyval(warm if kelvin < 2222 else less_warm, x)])
-    noon, shade = [-4.6070, 2.9678, 0.09911, 0.244063], [-2.0064, 1.9018, 0.24748, 0.237040]
+    noon = [-4.6070, 2.9678, 0.09911, 0.244063]
+    shade = [-2.0064, 1.9018, 0.24748, 0.237040]
     x = np.polyval(noon if kelvin <= 7000 else shade, t)
     daylight = np.array([x, np.polyval([-3, 2.87, -0.275], x)])
     x, y = body + np.clip(kelvin / 1000 - 4, 0, 1) * (daylight - body)

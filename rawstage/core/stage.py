@@ -5,9 +5,19 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rawstage.core.arrays import Floats
+from rawstage.core.arrays import Bytes, Floats
 from rawstage.core.regions import Region, Size
+
+# The clip mask says how near a sample close by is to clipping, from 0 at 80% of saturation.
+CLIPPING_STARTS = 215  # from here on, a value may have lost something
+TOO_CLIPPED = 240  # from here on, it says nothing of the scene's color
+CLIPPED = 255
+
+Rearrangement = Callable[
+    [NDArray[Any]], NDArray[Any]
+]  # moves an array's pixels, and keeps its type
 
 
 @dataclass(frozen=True)
@@ -16,25 +26,18 @@ class Patch:
 
     region: Region
     values: Floats  # float32, contiguous, and free for a stage to change in place
-    # How near red, green and blue are to clipping close by, 0 to 255. None means nowhere near.
-    clip_mask: Floats | None = None
+    clip_mask: Bytes | None = None  # for red, green and blue; None means 0
     # What flats and gain maps multiplied the values by, which scales their noise. None means 1.
     gain: Floats | None = None
 
-    def mapped(self, region: Region, change: Callable[[Floats], Floats]) -> "Patch":
-        arrays = (self.values, self.clip_mask, self.gain)
-        changed: Any = [None if a is None else np.ascontiguousarray(change(a)) for a in arrays]
-        return Patch(region, *changed)
-
-    def successor(
-        self, region: Region, values: Floats, carry: Callable[[Floats], Floats]
-    ) -> "Patch":
+    def successor(self, region: Region, values: Floats, carry: Rearrangement) -> "Patch":
         """New values, with what travels along brought to their geometry by `carry`."""
-        clip_mask, gain = (
-            None if each is None else np.ascontiguousarray(carry(each))
-            for each in (self.clip_mask, self.gain)
-        )
+        clip_mask = None if self.clip_mask is None else np.ascontiguousarray(carry(self.clip_mask))
+        gain = None if self.gain is None else np.ascontiguousarray(carry(self.gain))
         return Patch(region, values, clip_mask, gain)
+
+    def mapped(self, region: Region, change: Rearrangement) -> "Patch":
+        return self.successor(region, np.ascontiguousarray(change(self.values)), change)
 
     def cropped(self, region: Region, values: Floats) -> "Patch":
         return self.successor(region, values, lambda each: each[region.inside(self.region)])

@@ -1,32 +1,33 @@
-"""`develop` and `convert`."""
+"""`develop`: one picture, as an array."""
 
 import logging
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from rawstage.core.arrays import Pixels
+from rawstage.core.capture import Capture
+from rawstage.core.keywords import with_options
+from rawstage.files.read.raw import Source
 from rawstage.jobs.preparation import open_plan
-from rawstage.options import (
-    Options,
-    build,
-    source_and,
-)
+from rawstage.options import Options, build
 from rawstage.pipeline.order import render
 
-if TYPE_CHECKING:
-    from rawstage.core.arrays import Floats
-    from rawstage.core.capture import Capture
-    from rawstage.files.read.raw import Source
 
+@with_options(Options)
+def develop(source: Source | Capture, **options: Any) -> Pixels:
+    """Develop one RAW picture, as `convert` would. Fallbacks are named on the "rawstage" logger.
 
-@source_and(Options)
-def develop(source: "Source | Capture", **options: Any) -> "Floats":
-    """One RAW picture as a [rows, columns, 3] array: by default 16-bit sRGB, as `convert` writes.
+    Args:
+        source: A path, bytes, a binary file, an open rawpy image, or what `read` gave.
 
-    `source` is a path, bytes, a binary file, an open rawpy image, or what `read` gave. The
-    keywords are the fields of `Options`. Fallbacks are named on the "rawstage" logger.
+    Returns:
+        [rows, columns, 3], by default 16-bit sRGB. With `depth=32`, floats with white at 1.
+
+    Example:
+        >>> picture = rawstage.develop("photo.dng", exposure=0.5, depth=8)
+        >>> picture.ndim, picture.dtype
+        (3, dtype('uint8'))
     """
-
     plan = open_plan(source, build(Options, options))
-    rendering = render(plan)
     for note in plan.notes:
         logging.getLogger("rawstage").warning(note)
-    return rendering.array()
+    return render(plan).array()

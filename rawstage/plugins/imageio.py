@@ -37,7 +37,8 @@ class RawstagePlugin(PluginV3):
         return index is ...
 
     def read(self, *, index: Any = 0, **options: Any) -> Any:
-        stacked, picture = self._stacked(index), develop(self._capture, **options)
+        stacked = self._stacked(index)
+        picture = develop(self._capture, **options)
         return picture[None] if stacked else picture
 
     def iter(self, **options: Any) -> Iterator[Any]:
@@ -45,7 +46,8 @@ class RawstagePlugin(PluginV3):
 
     def properties(self, index: Any = 0, **options: Any) -> ImageProperties:
         rendering = render(open_plan(self._capture, build(Options, options)))
-        shape, dtype = rendering.shape, np.dtype(rendering.dtype)
+        shape = rendering.shape
+        dtype = np.dtype(rendering.dtype)
         if self._stacked(index):
             return ImageProperties((1, *shape), dtype, n_images=1, is_batch=True)
         return ImageProperties(shape, dtype)

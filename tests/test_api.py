@@ -1,0 +1,101 @@
+"""The public API explains itself, and what it shows can be run."""
+
+import ast
+import doctest
+import inspect
+import pydoc
+import re
+import subprocess
+import sys
+import typing
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+import pytest
+import write_stub
+from helpers import cli, photograph, scene
+
+import rawstage
+
+ROOT = Path(__file__).parent.parent
+RECORDS = {
+    "develop": rawstage.Options,
+    "stages_for": rawstage.Options,
+    "info": rawstage.Options,
+    "convert": rawstage.FolderOptions,
+    "merge": rawstage.MergeOptions,
+}
+PUBLIC = {
+    f"{module.__name__}.{name}": value
+    for module in (rawstage, rawstage.calibrate, rawstage.profiles, rawstage.stages)
+    for name in module.__all__
+    if inspect.isfunction(value := getattr(module, name))
+}
+
+
+@pytest.fixture
+def among_photos(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    photograph(tmp_path / "photo.dng", scene())
+    photograph(tmp_path / "photos/a.dng", scene())
+
+
+@pytest.mark.parametrize("name", RECORDS)
+def test_help_lists_every_option_with_its_type_and_meaning(name):
+    function = getattr(rawstage, name)
+    text = " ".join(pydoc.plain(pydoc.render_doc(function)).split())
+    hints = typing.get_type_hints(function)
+    assert "**options" not in text
+    for option in fields(RECORDS[name]):
+        assert f"{option.name}: {option.metadata['help']}" in text
+        assert hints[option.name] == option.type
+
+
+def test_the_stub_for_editors_is_current():
+    """If not, run scripts/write_stub.py."""
+
+    def contents(text):
+        tree = ast.parse(text)
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                node.value = " ".join(node.value.split())
+        imports = [node for node in tree.body if isinstance(node, ast.ImportFrom)]
+        names = {(node.module, alias.name) for node in imports for alias in node.names}
+        return names, [ast.dump(node) for node in tree.body if node not in imports]
+
+    assert contents(write_stub.STUB.read_text()) == contents(write_stub.stub())
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_each_public_function_is_typed_and_has_an_example_that_runs(name, among_photos):
+    function = PUBLIC[name]
+    hints = typing.get_type_hints(function)
+    assert hints.keys() == {*inspect.signature(function).parameters, "return"}
+    assert hints["return"] not in (typing.Any, dict[str, typing.Any], list[dict[str, typing.Any]])
+    names = {"rawstage": rawstage, "np": np}
+    example = doctest.DocTestParser().get_doctest(function.__doc__, names, name, None, 0)
+    failed, attempted = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(example)
+    assert attempted and not failed
+
+
+@pytest.mark.parametrize("page", ["python.md"])
+def test_the_recipes_in_the_docs_run(page, among_photos):
+    recipes = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
+    assert recipes
+    for recipe in recipes:
+        Path("recipe.py").write_text(recipe)
+        if "__main__" in recipe:
+            subprocess.run([sys.executable, "recipe.py"], check=True, timeout=200)
+        else:
+            exec(recipe, {})
+
+
+def test_the_version_is_the_changelogs():
+    newest = re.search(r"## (\S+)", (ROOT / "CHANGELOG.md").read_text())[1]
+    assert rawstage.__version__ == newest
+    assert newest in cli("--version").stdout
+
+
+def test_help_is_grouped():
+    assert re.search(r"\nColor:\n +--white-balance", cli("convert", "--help").stdout)
