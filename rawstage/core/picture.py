@@ -5,23 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from rawstage.core.arrays import Floats
+from rawstage.core.arrays import Pixels
 
 
 @dataclass(frozen=True)
 class Picture:
-    pixels: Floats  # [rows, columns, 1 to 4]: gray or RGB, then alpha if the count is even
+    pixels: Pixels  # [rows, columns, 1 to 4]: gray or RGB, then alpha if the count is even
     icc: bytes | None = None
     orientation: int = 1
     tags: dict[str, Any] = field(default_factory=dict)
     png_chunks: tuple[tuple[bytes, bytes], ...] = ()  # PNG's other ways to say what values mean
 
     @property
-    def color(self) -> Floats:
+    def color(self) -> Pixels:
         return self.pixels[..., : 3 if self.pixels.shape[2] > 2 else 1]
 
     @property
-    def alpha(self) -> Floats | None:
+    def alpha(self) -> Pixels | None:
         return None if self.pixels.shape[2] % 2 else self.pixels[..., -1:]
 
     @property

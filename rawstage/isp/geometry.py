@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rawstage.core.arrays import Floats, Real
+from rawstage.core.arrays import Floats, Pixels, Real
 from rawstage.core.regions import Region, Size
 from rawstage.core.stage import Patch, Stage
 from rawstage.runtime.jit import helper, kernel
@@ -34,7 +34,7 @@ def _sample(plane: Floats, rows: Floats, columns: Floats, result: Floats) -> Non
         result[index] = total
 
 
-def sample(plane: Floats, rows: Floats, columns: Floats) -> Floats:
+def sample(plane: Pixels, rows: Pixels, columns: Pixels) -> Floats:
     """Cubic interpolation at these positions. Past the edge, the edge repeats."""
     rows, columns = np.broadcast_arrays(rows, columns)
     result = np.empty(rows.shape, np.float32)

@@ -10,6 +10,8 @@ from rawstage.core.spaces import D50, Space
 
 _PCS_WHITE = np.array([0.9642, 1.0, 0.8249])
 _CURVE_POINTS = 1024
+_HEADER_BYTES = 128
+_ENTRY_BYTES = 12
 
 
 def _fixed(values: Floats) -> bytes:
@@ -18,7 +20,9 @@ def _fixed(values: Floats) -> bytes:
 
 @functools.cache
 def icc_profile(space: Space, linear: bool) -> bytes:
-    title = (space.title + " (linear)" * linear).encode() + b"\0"
+    """The profile of pixels in this space, with its transfer curve unless they are `linear`."""
+    name = f"{space.title} (linear)" if linear else space.title
+    title = name.encode() + b"\0"
     primaries = space.to_xyz(D50)
     primaries *= (_PCS_WHITE / primaries.sum(1))[:, None]
     if linear or not space.transfer.knee:
@@ -33,13 +37,15 @@ def icc_profile(space: Space, linear: bool) -> bytes:
     }
     for letter, primary in zip((b"r", b"g", b"b"), primaries.T, strict=True):
         tags |= {letter + b"XYZ": b"XYZ \0\0\0\0" + _fixed(primary), letter + b"TRC": curve}
-    table, body, start = struct.pack(">I", len(tags)), b"", 132 + 12 * len(tags)
-    for name, data in tags.items():
+    table = struct.pack(">I", len(tags))
+    start = _HEADER_BYTES + len(table) + _ENTRY_BYTES * len(tags)
+    body = b""
+    for signature, data in tags.items():
         if data not in body:
             body += data + bytes(-len(data) % 4)
-        table += name + struct.pack(">II", start + body.index(data), len(data))
+        table += signature + struct.pack(">II", start + body.index(data), len(data))
     date = (2027, 1, 1, 0, 0, 0)
     header = struct.pack(
         ">I4xI12s6H4s28x", start + len(body), 0x02400000, b"mntrRGB XYZ ", *date, b"acsp"
     )
-    return (header + _fixed(_PCS_WHITE)).ljust(128, b"\0") + table + body
+    return (header + _fixed(_PCS_WHITE)).ljust(_HEADER_BYTES, b"\0") + table + body

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import tifffile
 
-from rawstage.core.arrays import Floats
+from rawstage.core.arrays import Gains, Pixels
 from rawstage.core.camera_color import CameraColor, Illuminant
 from rawstage.core.orientation import ORIENTATIONS
 from rawstage.core.regions import Region
@@ -25,11 +25,11 @@ class EditorSettings:
     """What is left for the editor to apply."""
 
     color: CameraColor
-    gains: Floats
+    gains: Gains
     stops: float
     flip: int
     crop: Region | None
-    preview: Callable[[Floats], Floats]  # renders stored pixels as 8-bit sRGB
+    preview: Callable[[Pixels], Pixels]  # renders stored pixels as 8-bit sRGB
 
 
 def _rationals(code: int, values: Any, signed: bool = True) -> tiff.Entry:
@@ -54,7 +54,7 @@ def _color_entries(settings: EditorSettings) -> list[tiff.Entry]:
 
 def write_dng(
     file: BinaryIO,
-    bands: Iterable[Floats],
+    bands: Iterable[Pixels],
     shape: tuple[int, int, int],
     tags: dict[str, Any],
     xmp: bytes,

@@ -4,7 +4,7 @@ from typing import Any, BinaryIO
 
 from PIL import Image as Pillow
 
-from rawstage.core.arrays import Floats
+from rawstage.core.arrays import Pixels
 from rawstage.errors import FileError
 from rawstage.files.metadata import exif
 from rawstage.files.metadata.stamp import SOFTWARE
@@ -14,7 +14,7 @@ QUALITY, MAX_SIDE = 95, 65500
 
 def write_jpeg(
     file: BinaryIO,
-    pixels: Floats,
+    pixels: Pixels,
     tags: dict[str, Any],
     xmp: bytes,
     icc: bytes | None,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rawstage.core.arrays import Floats
+from rawstage.core.arrays import Pixels
 from rawstage.errors import extra
 from rawstage.files import atomic
 from rawstage.files.metadata.stamp import Stamp
@@ -32,7 +32,7 @@ class Report:
         with atomic.writing(self.folder / f"{name}.json") as file:
             file.write(json.dumps(values, indent=2).encode())
 
-    def master(self, name: str, mosaic: Floats) -> None:
+    def master(self, name: str, mosaic: Pixels) -> None:
         with atomic.writing(self.folder / f"{name}.tif") as file:
             shape = (mosaic.shape[0], mosaic.shape[1], 1)
             write_tiff(

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import tifffile
 
-from rawstage.core.arrays import Floats
+from rawstage.core.arrays import Pixels
 from rawstage.files.metadata import exif
 from rawstage.files.metadata.stamp import SOFTWARE
 from rawstage.runtime import threads
@@ -62,8 +62,8 @@ def append_directories(file: BinaryIO, tags: dict[str, Any], big: bool) -> None:
         )
 
 
-def _strips(bands: Iterable[Floats], rows: int) -> Iterator[Floats]:
-    held: list[Floats] = []
+def _strips(bands: Iterable[Pixels], rows: int) -> Iterator[Pixels]:
+    held: list[Pixels] = []
     for band in bands:
         while len(band):
             room = rows - sum(map(len, held))
@@ -76,14 +76,14 @@ def _strips(bands: Iterable[Floats], rows: int) -> Iterator[Floats]:
         yield np.concatenate(held)
 
 
-def _deflate(strip: Floats) -> bytes:
+def _deflate(strip: Pixels) -> bytes:
     import imagecodecs
 
     predict = imagecodecs.floatpred_encode if strip.dtype.kind == "f" else imagecodecs.delta_encode
     return bytes(imagecodecs.deflate_encode(predict(strip, axis=-2).tobytes(), level=1))
 
 
-def _deflated(strips: Iterator[Floats], thread_count: int | None) -> Iterator[bytes]:
+def _deflated(strips: Iterator[Pixels], thread_count: int | None) -> Iterator[bytes]:
     pending = deque[Future[bytes]]()
     for strip in strips:
         pending.append(threads.pool(thread_count).submit(_deflate, strip))
@@ -94,7 +94,7 @@ def _deflated(strips: Iterator[Floats], thread_count: int | None) -> Iterator[by
 
 def write_tiff(
     file: BinaryIO,
-    bands: Iterable[Floats],
+    bands: Iterable[Pixels],
     shape: tuple[int, int, int],
     dtype: Any,
     tags: dict[str, Any],
