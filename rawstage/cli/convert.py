@@ -4,7 +4,7 @@ import contextlib
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,11 +13,14 @@ from rawstage.cli import shared
 from rawstage.errors import cause, extra
 from rawstage.options import FolderOptions, OutputOptions
 
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
 CONNECT_SECONDS = 10
 
 
 @contextlib.contextmanager
-def _dask(address: str | None) -> Iterator[Any]:
+def _dask(address: str | None) -> Iterator["Executor | None"]:
     if address is None:
         yield None
         return
@@ -38,11 +41,13 @@ def _dask(address: str | None) -> Iterator[Any]:
 @shared.options_of(FolderOptions)
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, on shared storage.")
 @shared.as_json
-def convert(paths: Any, output: Path, scheduler: str | None, as_json: bool, **options: Any) -> None:
+def convert(
+    paths: tuple[Path, ...], output: Path, scheduler: str | None, as_json: bool, **options: Any
+) -> None:
     """Convert RAW files and folders to TIFF, DNG or JPEG."""
-    nothing = "found no RAW files" + "; --recursive looks in subfolders" * (
-        not options["recursive"]
-    )
+    nothing = "found no RAW files"
+    if not options["recursive"]:
+        nothing += "; --recursive looks in subfolders"
     with _dask(scheduler) as executor:
         shared.run_batch(
             lambda each: rawstage.convert(
@@ -62,7 +67,7 @@ def convert(paths: Any, output: Path, scheduler: str | None, as_json: bool, **op
 @click.option("--scale", type=int, default=2, metavar="2|4|8", help="With --prior. Default: 2.")
 @shared.options_of(FolderOptions, only=("threads", "overwrite", "recursive", "no_location"))
 @shared.as_json
-def upscale(paths: Any, output: Path, as_json: bool, **options: Any) -> None:
+def upscale(paths: tuple[Path, ...], output: Path, as_json: bool, **options: Any) -> None:
     """Double the width and height of TIFF, PNG and JPEG pictures."""
     shared.run_batch(
         lambda each: rawstage.upscale_files(paths, output, progress=each, **options),
@@ -75,7 +80,7 @@ def upscale(paths: Any, output: Path, as_json: bool, **options: Any) -> None:
 @shared.inputs("FILE")
 @shared.options_of(OutputOptions, only=("profile", "pattern", "black", "white"))
 @shared.as_json
-def info(paths: Any, as_json: bool, **options: Any) -> None:
+def info(paths: tuple[Path, ...], as_json: bool, **options: Any) -> None:
     """Show what is read from RAW files, and which profile and fallbacks apply."""
     described = rawstage.info(paths, **options)
     for each in described:

@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 import xxhash
+from numpy.typing import NDArray
 
-from rawstage.core.arrays import Floats
 from rawstage.core.records import Deferred
 from rawstage.errors import ProfileError, cause
 from rawstage.files import atomic
@@ -28,7 +28,8 @@ def _encode(value: Any, members: dict[str, bytes]) -> Any:
     if isinstance(value, Deferred):
         value = value.load()
     if isinstance(value, np.ndarray):
-        np.save(buffer := io.BytesIO(), value, allow_pickle=False)
+        buffer = io.BytesIO()
+        np.save(buffer, value, allow_pickle=False)
         name = f"{xxhash.xxh3_64_hexdigest(buffer.getbuffer())}.npy"
         members[name] = buffer.getvalue()
         return {"array": name}
@@ -56,7 +57,7 @@ def _member(archive: zipfile.ZipFile, name: str) -> bytes:
     return archive.read(name)
 
 
-def _array(archive: zipfile.ZipFile, name: str) -> Floats:
+def _array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
     array = np.load(io.BytesIO(_member(archive, name)), allow_pickle=False)
     if array.dtype.kind not in "iuf" or not np.isfinite(array).all():
         raise ValueError(f"{name} holds something other than finite numbers")
@@ -75,15 +76,21 @@ def _opened(path: Path, read: Callable[[zipfile.ZipFile], Record]) -> Record:
         raise ProfileError(f"{path} is damaged or of another kind ({cause(error)})") from error
 
 
+def _is_array(kind: Any) -> bool:
+    origin = typing.get_origin(kind) or kind
+    return origin is np.ndarray or origin is NDArray  # an alias of its own from NumPy 2.5 on
+
+
 def _decode(kind: Any, value: Any, archive: zipfile.ZipFile, path: Path) -> Any:
-    """The value as the annotation `kind` describes it. `Any` stands for an array."""
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    """The value as the annotation `kind` describes it."""
+    origin = typing.get_origin(kind)
+    arguments = typing.get_args(kind)
     if origin in (types.UnionType, typing.Union):
         return None if value is None else _decode(arguments[0], value, archive, path)
     if kind is Deferred:
         name = archive.getinfo(value["array"]).filename
         return Deferred(lambda: _opened(path, lambda reopened: _array(reopened, name)))
-    if kind in (Any, Floats):
+    if _is_array(kind):
         return _array(archive, value["array"])
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
         hints = typing.get_type_hints(kind)

@@ -48,7 +48,8 @@ def write_output(
     replace: bool,
     rendering: Rendering | None = None,
 ) -> None:
-    rendering, tags = rendering or render(plan), plan.capture.metadata.tags
+    rendering = rendering or render(plan)
+    tags = plan.capture.metadata.tags
     settings = _editor_settings(plan) if options.for_editor else None
     tags = exif.without_location(tags) if options.no_location else tags
     chosen = library.signature(plan.capture.metadata.camera) if options.profile is None else ""

@@ -2,11 +2,10 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from rawstage.core.arrays import Floats
+from rawstage.core.arrays import Pixels
 from rawstage.core.picture import Picture
 from rawstage.core.regions import Region
 from rawstage.core.spaces import SRGB_CURVE
@@ -24,14 +23,22 @@ from rawstage.profiles import storage
 from rawstage.runtime.driver import Rendering
 
 BLEED = 6  # pixels
+_NEIGHBORS = (  # pixels, and those above, below, left and right of them
+    (np.s_[1:, :], np.s_[:-1, :]),
+    (np.s_[:-1, :], np.s_[1:, :]),
+    (np.s_[:, 1:], np.s_[:, :-1]),
+    (np.s_[:, :-1], np.s_[:, 1:]),
+)
 
 
 class _Decode(Stage):
-    """To linear RGB. Floats count as linear already."""
+    """To linear RGB. Pixels count as linear already."""
 
-    def __init__(self, dtype: Any) -> None:
-        codes = np.linspace(0, 1, 256**dtype.itemsize) if dtype.kind == "u" else None
-        self.table = None if codes is None else SRGB_CURVE.decode(codes).astype(np.float32)
+    def __init__(self, dtype: np.dtype) -> None:
+        self.table = None
+        if dtype.kind == "u":
+            codes = np.linspace(0, 1, 256**dtype.itemsize)
+            self.table = SRGB_CURVE.decode(codes).astype(np.float32)
 
     def apply(self, patch: Patch, region: Region) -> Patch:
         values = patch.values if self.table is None else self.table[patch.values.astype(np.uint16)]
@@ -43,32 +50,35 @@ class _Gray(Stage):
         return Patch(region, patch.values[1:2])
 
 
-def doubling(pixels: Floats) -> list[Stage]:
+def doubling(pixels: Pixels) -> list[Stage]:
     """Stages that double a gray or RGB picture, leaving values from 0 to 1 in its own encoding."""
     decode = _Decode(pixels.dtype)
     gains = Statistics.of(pixels, None, [decode]).model_gains(np.ones(3), None)
     model = storage.generic().models["upscale-picture"]
     stages = [decode, Upscale(model, FORMATIONS["picture"], gains)]
-    stages += [_Gray()] * (pixels.shape[2] == 1)
-    return stages + [Encode(SRGB_CURVE)] * (pixels.dtype.kind == "u")
+    if pixels.shape[2] == 1:
+        stages.append(_Gray())
+    if pixels.dtype.kind == "u":
+        stages.append(Encode(SRGB_CURVE))
+    return stages
 
 
-def rendered(pixels: Floats, stages: list[Stage], threads: int | None) -> Floats:
+def rendered(pixels: Pixels, stages: list[Stage], threads: int | None) -> Pixels:
     """In the type, and with the channels, of `pixels`."""
     dtype = pixels.dtype if pixels.dtype.kind == "u" else np.float32
     rendering = Rendering(pixels, stages, dtype, threads=threads, channels=pixels.shape[2])
     return rendering.array().astype(pixels.dtype, copy=False)
 
 
-def visible_color(picture: Picture) -> Floats:
+def visible_color(picture: Picture) -> Pixels:
     """With whatever hides under full transparency replaced by the colors beside it."""
-    color, alpha = picture.color, picture.alpha
+    alpha = picture.alpha
     if alpha is None or alpha.all():
-        return color
-    color, known = color.copy(), alpha[..., 0] > 0
-    sides: Any = (np.s_[1:], np.s_[:-1], np.s_[:, 1:], np.s_[:, :-1])
+        return picture.color
+    color = picture.color.copy()
+    known = alpha[..., 0] > 0
     for _ in range(BLEED):
-        for here, there in zip(sides, (sides[1], sides[0], sides[3], sides[2]), strict=True):
+        for here, there in _NEIGHBORS:
             fill = known[there] & ~known[here]
             color[here][fill] = color[there][fill]
             known[here] |= fill
@@ -77,14 +87,15 @@ def visible_color(picture: Picture) -> Floats:
 
 def write_enlarged(
     picture: Picture,
-    color: Floats,
+    color: Pixels,
     target: Path,
     stamp: Stamp,
     replacing: bool,
     options: MergeOptions,
 ) -> None:
     """Write the picture with new, larger color, and its alpha enlarged to match."""
-    if (alpha := picture.alpha) is not None:
+    alpha = picture.alpha
+    if alpha is not None:
         resize = Resize([2 * side for side in alpha.shape], (color.shape[0], color.shape[1]))
         color = np.concatenate(
             [color, rendered(alpha, [*doubling(alpha), resize], options.threads)], 2

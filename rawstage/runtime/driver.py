@@ -12,8 +12,9 @@ from itertools import groupby
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
-from rawstage.core.arrays import Floats
+from rawstage.core.arrays import Pixels
 from rawstage.core.orientation import orient, orient_region
 from rawstage.core.regions import Region, Size, whole
 from rawstage.core.stage import Patch, Stage
@@ -50,8 +51,9 @@ def _assemble(region: Region, parts: list[Patch]) -> Patch:
 
 
 class _Segment:
-    def __init__(self, source: "Floats | _Segment") -> None:
-        self.source, self.stages = source, list[Stage]()
+    def __init__(self, source: "Pixels | _Segment") -> None:
+        self.source = source
+        self.stages: list[Stage] = []
         self.sizes: list[Size] = [
             source.sizes[-1] if isinstance(source, _Segment) else source.shape[:2]
         ]
@@ -95,7 +97,8 @@ class _Sharing:
     """Makes each block of an earlier segment once, and drops it after its last reader."""
 
     def __init__(self, pool: Executor) -> None:
-        self.pool, self.readers = pool, Counter[tuple[_Segment, Region]]()
+        self.pool = pool
+        self.readers = Counter[tuple[_Segment, Region]]()
         self.blocks: dict[tuple[_Segment, Region], Future[Patch]] = {}
 
     def expect(self, segment: _Segment, block: Region) -> None:
@@ -122,9 +125,9 @@ class _Sharing:
 class Rendering:
     """An image, the stages to run on it, and how to store and turn the result."""
 
-    source: Floats
+    source: Pixels
     stages: Sequence[Stage]
-    dtype: Any = np.float32
+    dtype: DTypeLike = np.float32
     flip: int = 0
     threads: int | None = None
     channels: int = 3
@@ -132,7 +135,8 @@ class Rendering:
     def __post_init__(self) -> None:
         self._last = _Segment(self.source)
         for stage in self.stages:
-            self._last = self._last if stage.idle else self._last.append(stage)
+            if not stage.idle:
+                self._last = self._last.append(stage)
         size = self._last.sizes[-1]
         self.shape = (*orient_region(whole(size), size, self.flip).size, self.channels)
 
@@ -140,16 +144,16 @@ class Rendering:
         """Part of the unturned result, made on this thread. For stages that need no grid."""
         return self._last.make(self._last.regions(region), [])
 
-    def array(self) -> Floats:
+    def array(self) -> NDArray[Any]:
         result = np.empty(self.shape, self.dtype)
         deque(self._run(lambda top, bottom: result[top:bottom]), 0)
         return result
 
-    def bands(self) -> Iterator[Floats]:
+    def bands(self) -> Iterator[NDArray[Any]]:
         """Full-width bands from the top down. Each is valid until the next is asked for."""
-        free: list[Floats] = []
+        free: list[Pixels] = []
 
-        def allocate(top: int, bottom: int) -> Floats:
+        def allocate(top: int, bottom: int) -> Pixels:
             if free and len(free[-1]) == bottom - top:
                 return free.pop()
             return np.empty((bottom - top, *self.shape[1:]), self.dtype)
@@ -158,13 +162,16 @@ class Rendering:
             yield band
             free[:] = [band]
 
-    def _finish(self, block: Region, parts: list[Future[Patch]], band: Floats, left: int) -> None:
+    def _finish(
+        self, block: Region, parts: list[Future[Patch]], band: NDArray[Any], left: int
+    ) -> None:
         values = self._last.make(self._last.regions(block), parts).values
         turned = orient(values.transpose(1, 2, 0), self.flip).transpose(2, 0, 1)
         write_pixels(np.ascontiguousarray(turned), band, left)
 
-    def _run(self, allocate: Callable[[int, int], Floats]) -> Iterator[Floats]:
-        pool, size = thread_pools.pool(self.threads), self._last.sizes[-1]
+    def _run(self, allocate: Callable[[int, int], Pixels]) -> Iterator[NDArray[Any]]:
+        pool = thread_pools.pool(self.threads)
+        size = self._last.sizes[-1]
         places = sorted(
             (orient_region(b, size, self.flip), b) for b in self._last.blocks(whole(size))
         )
@@ -172,9 +179,9 @@ class Rendering:
         for _, block in places:
             sharing.expect(self._last, block)
         limit = BLOCKS_AHEAD * (self.threads or thread_pools.available())
-        pending = deque[tuple[Floats, list[Future[None]]]]()
+        pending = deque[tuple[Pixels, list[Future[None]]]]()
 
-        def collect() -> Floats:
+        def collect() -> Pixels:
             for task in pending[0][1]:
                 task.result()
             return pending.popleft()[0]

@@ -26,8 +26,12 @@ class Stamp:
     notes: str = ""
     profile: str = ""  # the camera, and a hash of the profile that was chosen for it
 
+    def properties(self) -> dict[str, str]:
+        """What goes into the XMP packet."""
+        return {name: "".join(filter(str.isprintable, text)) for name, text in asdict(self).items()}
+
     def xmp(self) -> bytes:
-        printable = {k: "".join(filter(str.isprintable, v)) for k, v in asdict(self).items()}
+        printable = self.properties()
         pairs = (f'\n rawstage:{name}="{html.escape(text)}"' for name, text in printable.items())
         return _PACKET.format("".join(pairs)).encode()
 
