@@ -77,8 +77,7 @@ def _opened(path: Path, read: Callable[[zipfile.ZipFile], Record]) -> Record:
 
 
 def _is_array(kind: Any) -> bool:
-    origin = typing.get_origin(kind) or kind
-    return origin is np.ndarray or origin is NDArray  # an alias of its own from NumPy 2.5 on
+    return kind is Any or (typing.get_origin(kind) or kind) in (np.ndarray, NDArray)
 
 
 def _decode(kind: Any, value: Any, archive: zipfile.ZipFile, path: Path) -> Any:

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import pickle
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import platformdirs
 import xxhash
 
 config: Any = numba.config  # its settings are made at import, out of a type checker's sight
-_UNUSABLE = (OSError, EOFError, pickle.UnpicklingError)
+CHECKSUM_BYTES = 16
 
 
 @functools.cache
@@ -29,34 +30,70 @@ def _folder() -> str:
     return os.path.join(base, f"kernels-{source_digest()}")
 
 
-@functools.cache
-def _quick_cache() -> type:
-    """Numba's own cache first imports all that compiling needs, which outlasts a small file.
+class _Shelf:
+    """One kernel's machine code, in a file for each signature and processor.
 
-    This leans on its private classes, and raises if they have changed.
+    Numba's own files have no checksum, so damaged code would be run. They also share an index, in
+    which two processes that compile at once can give two signatures the same file.
     """
+
+    def __init__(self, folder: str, name: str) -> None:
+        self.folder = Path(folder)
+        self.name = name
+
+    def _path(self, key: object) -> Path:
+        digest = xxhash.xxh3_64_hexdigest(repr((numba.__version__, key)).encode())
+        return self.folder / f"{self.name}.{digest}.kernel"
+
+    def load(self, key: object) -> object:
+        stored = self._path(key).read_bytes()
+        body = stored[CHECKSUM_BYTES:]
+        if xxhash.xxh3_128_digest(body) != stored[:CHECKSUM_BYTES]:
+            return None
+        return pickle.loads(body)
+
+    def save(self, key: object, code: object) -> None:
+        """Whoever reads it half written sees the checksum fail, and compiles."""
+        from numba.core.serialize import dumps
+
+        body = dumps(code)
+        self._path(key).write_bytes(xxhash.xxh3_128_digest(body) + body)
+
+
+@functools.cache
+def _checked_cache() -> type:
+    """This leans on numba's private classes, and raises if they have changed."""
     from numba.core.caching import FunctionCache
     from numba.core.runtime import rtsys
 
     initialize = rtsys.initialize
     load = FunctionCache._load_overload
 
-    class QuickCache(FunctionCache):
-        def load_overload(self, signature: Any, context: Any) -> Any:
-            initialize(context)
-            with contextlib.suppress(*_UNUSABLE):
-                return load(self, signature, context)
+    class CheckedCache(FunctionCache):
+        _cache_file: Any
 
-        def save_overload(self, signature: Any, compiled: Any) -> None:
-            with contextlib.suppress(*_UNUSABLE):  # a full disk
+        def __init__(self, function: Callable[..., object]) -> None:
+            super().__init__(function)
+            del self._cache_file  # raises if numba no longer keeps its files there
+            self._cache_file = _Shelf(self.cache_path, self._impl.filename_base)
+
+        def load_overload(self, signature: object, context: object) -> object:
+            """Numba's first imports all that compiling needs, which outlasts a small file."""
+            with contextlib.suppress(Exception):  # whatever cannot be loaded is compiled
+                initialize(context)
+                return load(self, signature, context)
+            return None
+
+        def save_overload(self, signature: object, compiled: object) -> None:
+            with contextlib.suppress(Exception):  # a full disk must not cost the picture
                 super().save_overload(signature, compiled)
 
-    return QuickCache
+    return CheckedCache
 
 
 def _attach(dispatcher: Any) -> None:
     try:
-        dispatcher._cache = _quick_cache()(dispatcher.py_func)
+        dispatcher._cache = _checked_cache()(dispatcher.py_func)
     except (ImportError, AttributeError, TypeError):
         dispatcher.enable_caching()
 

@@ -18,6 +18,7 @@ from rawstage.core.arrays import Pixels
 from rawstage.core.orientation import orient, orient_region
 from rawstage.core.regions import Region, Size, whole
 from rawstage.core.stage import Patch, Stage
+from rawstage.runtime import forks
 from rawstage.runtime import threads as thread_pools
 from rawstage.runtime.pixels import write_pixels
 
@@ -144,6 +145,7 @@ class Rendering:
         """Part of the unturned result, made on this thread. For stages that need no grid."""
         return self._last.make(self._last.regions(region), [])
 
+    @forks.delayed()
     def array(self) -> NDArray[Any]:
         result = np.empty(self.shape, self.dtype)
         deque(self._run(lambda top, bottom: result[top:bottom]), 0)
