@@ -74,7 +74,36 @@ def _for_python(text: str) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class Overrides:
+    """What a file does not say about its pixels, or says wrongly."""
+
+    black: float | Sequence[float] | None = SENSOR.option(
+        None, several(number(-1e9, 1e10), 1, 4), "COUNTS", "The black level, or one for each site."
+    )
+    white: float | None = SENSOR.option(None, number(1e-9, 1e10), "COUNTS", "The white level.")
+    pattern: Pattern | None = SENSOR.choice(
+        None, get_args(Pattern), "Read .npy and one-channel TIFF files as mosaics of this pattern."
+    )
+
+    def __post_init__(self) -> None:
+        for each in fields(self):
+            value = getattr(self, each.name)
+            unset = value is None and each.default is None
+            if "parse" in each.metadata and not unset:
+                object.__setattr__(
+                    self, each.name, checked(each.name, value, each.metadata["parse"])
+                )
+        self._refuse_conflicts()
+
+    def _refuse_conflicts(self) -> None:
+        pass
+
+    def __iter__(self) -> Any:
+        return iter((self.pattern, self.black, self.white))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(Overrides):
     """How a picture is developed."""
 
     quality: Quality = DETAIL.choice("standard", get_args(Quality), "The demosaicing model.")
@@ -123,28 +152,12 @@ class Options:
     flat: Paths = SENSOR.option(
         (), paths, "PATH", "A flat frame, or a folder of them, to divide by."
     )
-    black: float | Sequence[float] | None = SENSOR.option(
-        None, several(number(-1e9, 1e10), 1, 4), "COUNTS", "The black level, or one for each site."
-    )
-    white: float | None = SENSOR.option(None, number(1e-9, 1e10), "COUNTS", "The white level.")
-    pattern: Pattern | None = SENSOR.choice(
-        None, get_args(Pattern), "Read .npy and one-channel TIFF files as mosaics of this pattern."
-    )
     threads: int | None = RUNNING.option(
         None, number(1, 1024, int), "N", "How many to use. Default: all cores.", True
     )
 
-    def __post_init__(self) -> None:
-        for each in fields(self):
-            value = getattr(self, each.name)
-            unset = value is None and each.default is None
-            if "parse" in each.metadata and not unset:
-                object.__setattr__(
-                    self, each.name, checked(each.name, value, each.metadata["parse"])
-                )
-        self._refuse_conflicts()
-
     def _refuse_conflicts(self) -> None:
+        super()._refuse_conflicts()
         if (self.gray_card or self.gray_region) and self.white_balance != "camera":
             raise InputError("give either white_balance or a gray card or region, not both")
         if self.measure and self.balances:
@@ -160,17 +173,21 @@ class Options:
         )
 
     @property
-    def overrides(self) -> tuple[Any, ...]:
-        """What `read` takes in place of a file's own pattern and levels."""
-        return self.pattern, self.black, self.white
+    def overrides(self) -> Overrides:
+        """All that reading a file depends on."""
+        return Overrides(**{each.name: getattr(self, each.name) for each in fields(Overrides)})
 
     @property
     def space(self) -> ColorSpace:
         return "camera" if self.measure else self.color_space or "srgb"
 
     @property
-    def bits(self) -> Literal[8, 16, 32]:
+    def output_depth(self) -> Literal[8, 16, 32]:
         return self.depth or (32 if self.measure else 16)
+
+    @property
+    def bits(self) -> Literal[8, 16, 32]:
+        return self.output_depth
 
     @property
     def for_editor(self) -> bool:
@@ -201,8 +218,8 @@ class OutputOptions(Options):
             raise InputError("a DNG holds camera RGB, so it takes no color space")
 
     @property
-    def bits(self) -> Literal[8, 16, 32]:
-        return 8 if self.format == "jpeg" else super().bits
+    def output_depth(self) -> Literal[8, 16, 32]:
+        return 8 if self.format == "jpeg" else super().output_depth
 
     @property
     def for_editor(self) -> bool:
@@ -237,13 +254,14 @@ class MergeOptions(OutputOptions):
 
 
 Record = TypeVar("Record", bound=Options)
+Built = TypeVar("Built", bound=Overrides)
 Keywords = ParamSpec("Keywords")
 First = TypeVar("First")
 Second = TypeVar("Second")
 Returned = TypeVar("Returned")
 
 
-def build(kind: type[Record], values: dict[str, Any]) -> Record:
+def build(kind: type[Built], values: dict[str, Any]) -> Built:
     if unknown := sorted(values.keys() - {each.name for each in fields(kind)}):
         raise InputError(f"there is no option {unknown[0]} here")
     return kind(**values)

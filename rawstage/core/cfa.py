@@ -49,6 +49,10 @@ class Cfa:
     def is_bayer(self) -> bool:
         return self.pattern in BAYER_PATTERNS
 
+    @property
+    def is_monochrome(self) -> bool:
+        return self.side == 1
+
     @cached_property
     def colors(self) -> Integers:
         """[side, side]"""
@@ -83,3 +87,4 @@ class Cfa:
 
 
 RGGB = Cfa("RGGB")
+MONOCHROME = Cfa("G")  # no filters: the one site counts as green, which stands for brightness

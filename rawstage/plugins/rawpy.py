@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import rawpy
 
-from rawstage.core.arrays import Floats
+from rawstage.core.arrays import Floats, Integers, Pixels
 from rawstage.core.camera_color import usable_gains
 from rawstage.core.capture import Capture, Levels
 from rawstage.core.regions import Region
@@ -143,7 +143,7 @@ def _automatic_white(plan: Plan, matrix: Floats, params: Any) -> float:
     return float(np.clip(levels.max() * 8192 // 1, 32, 8191) * 8)
 
 
-def _encoded(linear: Floats, white: float, params: Any) -> Floats:
+def _encoded(linear: Integers, white: float, params: Any) -> Pixels:
     light = (np.arange(65536) * params.bright / white).clip(0, 1)
     table = (_transfer(*params.gamm).encode(light) * 65536).clip(0, 65535).astype(np.uint16)
     return (table if params.output_bps == 16 else (table >> 8).astype(np.uint8))[linear]
@@ -156,7 +156,7 @@ def postprocess(
     quality: Quality = "standard",
     profile: PathName | None = None,
     **options: Any,
-) -> Floats:
+) -> Pixels:
     """What `raw.postprocess(params, **options)` gives, with rawstage's demosaicing.
 
     With `half_size`, or a sensor that is not Bayer, there is nothing to replace, and LibRaw runs.

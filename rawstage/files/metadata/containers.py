@@ -8,7 +8,7 @@ _CANON_UUID = bytes.fromhex("85c0b687820f11e08111f4ce462b6a48")
 _RW2_MAGIC = b"IIU\0"
 
 
-def _boxes(data: bytes, start: int, end: int) -> Iterator[tuple[bytes, int, int]]:
+def boxes(data: bytes, start: int, end: int) -> Iterator[tuple[bytes, int, int]]:
     """The name, start and end of each ISO media box. The last may claim more than there is."""
     while start + 16 <= min(end, len(data)):
         size, name, large = struct.unpack_from(">I4sQ", data, start)
@@ -20,10 +20,10 @@ def _boxes(data: bytes, start: int, end: int) -> Iterator[tuple[bytes, int, int]
 
 
 def _cr3_blocks(data: bytes) -> Iterator[tuple[bytes, bool]]:
-    for name, start, end in _boxes(data, 0, len(data)):
-        for inner, begin, stop in _boxes(data, start, end) if name == b"moov" else ():
+    for name, start, end in boxes(data, 0, len(data)):
+        for inner, begin, stop in boxes(data, start, end) if name == b"moov" else ():
             if inner == b"uuid" and data[begin : begin + 16] == _CANON_UUID:
-                for block, first, last in _boxes(data, begin + 16, stop):
+                for block, first, last in boxes(data, begin + 16, stop):
                     if block in (b"CMT1", b"CMT2", b"CMT4"):
                         yield data[first:last], block == b"CMT4"
 
@@ -84,7 +84,7 @@ def sensor_data_end(data: bytes, pages: list[Any], pixels: int) -> int:
     """How long the file says that it must be to hold `pixels` samples. 0 where it does not say."""
     if data[4:12] == b"ftypcrx ":
         return max(
-            (end for name, _, end in _boxes(data, 0, len(data)) if name == b"mdat"), default=0
+            (end for name, _, end in boxes(data, 0, len(data)) if name == b"mdat"), default=0
         )
     if data.startswith(b"FUJIFILM"):
         return int.from_bytes(data[100:104]) + int.from_bytes(data[104:108])

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rawstage.core.arrays import Floats
+from rawstage.core.arrays import Floats, Integers, Pixels
 from rawstage.core.capture import Capture, GainMap, Warp
 from rawstage.core.regions import Region, whole
 from rawstage.errors import FileError
@@ -85,13 +85,13 @@ def _warp(body: bytes, frame: Region) -> Warp:
     return Warp(values[:-2].reshape(planes, 6), *_optical_center(values[-2], values[-1], frame))
 
 
-def pixels_equal_to(mosaic: Floats, value: int) -> Floats:
+def pixels_equal_to(mosaic: Pixels, value: int) -> Integers:
     found = mosaic == value
     few = np.count_nonzero(found) <= MAX_BAD_SHARE * mosaic.size
     return np.column_stack(np.divmod(np.flatnonzero(found & few), mosaic.shape[1]))
 
 
-def _listed_pixels(body: bytes, frame: Region, visible: Region) -> Floats:
+def _listed_pixels(body: bytes, frame: Region, visible: Region) -> Integers:
     _, points, rectangles = struct.unpack_from(">3I", body)
     numbers = np.frombuffer(body, ">u4", 2 * points + 4 * rectangles, 12).astype(int)
     places = numbers[: 2 * points].reshape(-1, 2) + frame[:2]

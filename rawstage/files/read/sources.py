@@ -9,6 +9,7 @@ from rawstage.core.capture import Capture, Levels
 from rawstage.errors import FileError
 from rawstage.files.read.bare import bare_capture, bare_mosaic
 from rawstage.files.read.raw import Source, contents, read_raw
+from rawstage.options import Overrides, build
 
 
 def read(
@@ -18,6 +19,15 @@ def read(
     white: float | None = None,
 ) -> Capture:
     """Read a path, bytes, binary file or open rawpy image. `pattern` is for bare mosaics."""
+    return read_capture(
+        source, build(Overrides, {"pattern": pattern, "black": black, "white": white})
+    )
+
+
+def read_capture(
+    source: Source | Capture, overrides: Overrides, frame: int | None = None
+) -> Capture:
+    pattern, black, white = overrides
     if isinstance(source, Capture):
         capture = source
     elif isinstance(source, rawpy.RawPy):
