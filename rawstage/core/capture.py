@@ -51,6 +51,17 @@ class Warp:
 
 
 @dataclass(frozen=True)
+class GainTable:
+    """A maker's local tone mapping: DNG's ProfileGainTableMap, a grid of gains by brightness."""
+
+    gains: Floats  # [rows, columns, brightness]
+    origin: tuple[float, float]  # where the first point lies, in pixels
+    spacing: tuple[float, float]
+    weights: Floats  # [5]: brightness from ProPhoto red, green, blue, their least and their most
+    gamma: float
+
+
+@dataclass(frozen=True)
 class Metadata:
     camera: Camera = field(default_factory=Camera)
     lens: str = ""
@@ -76,6 +87,8 @@ class Capture:
     gain_maps: tuple[GainMap, ...] = ()
     bad_pixels: Integers = field(default_factory=lambda: np.zeros((0, 2), int))
     warp: Warp | None = None
+    gain_table: GainTable | None = None
+    masked: Pixels | None = None  # counts of the margin that no light reaches, beside the rows
     notes: tuple[str, ...] = ()
 
     @property

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import Field, fields
 from typing import Any, TypeVar
 
-from rawstage.options import Options
+from rawstage.options import Overrides
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -18,7 +18,7 @@ def _described(option: Field[Any]) -> str:
     return textwrap.fill(text, WIDTH, initial_indent=" " * 4, subsequent_indent=" " * 8)
 
 
-def with_options(record: type[Options]) -> Callable[[Function], Function]:
+def with_options(record: type[Overrides]) -> Callable[[Function], Function]:
     """The function's keywords are the fields of `record`, less any that it names itself."""
 
     def decorate(function: Function) -> Function:
