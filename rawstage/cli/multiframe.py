@@ -20,16 +20,21 @@ _COLUMNS = {
 }
 
 
+def _cell(column: str, value: object) -> str:
+    text = "infinite" if value is None else _COLUMNS[column].format(value)
+    return text.rjust(len(column))
+
+
 @click.command()
 @shared.inputs("FRAME")
 @shared.output("FILE", "The picture to write; its name gives its format.")
 @shared.options_of(MergeOptions, omit=("upscale",))
 @shared.as_json
-def merge(paths: Any, output: Path, as_json: bool, **options: Any) -> None:
+def merge(paths: tuple[Path, ...], output: Path, as_json: bool, **options: Any) -> None:
     """Reconstruct one larger, cleaner picture from a hand-held burst."""
     with shared.Bar("%") as bar:
         result = rawstage.merge(paths, output, progress=bar, **options)
-    shared.report(result, as_json)
+    shared.report(dict(result), as_json)
 
 
 @click.command()
@@ -38,11 +43,11 @@ def merge(paths: Any, output: Path, as_json: bool, **options: Any) -> None:
 @click.option("--aligned/--position-free", default=None, help="Default: judged from the examples.")
 @click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
 @shared.as_json
-def prior(paths: Any, output: Path, as_json: bool, **options: Any) -> None:
+def prior(paths: tuple[Path, ...], output: Path, as_json: bool, **options: Any) -> None:
     """Learn a recognition prior from examples of a class, such as faces or text."""
     with shared.Bar("file") as bar:
         result = rawstage.learn_prior(paths, output, progress=bar, **options)
-    shared.report(result, as_json)
+    shared.report(dict(result), as_json)
 
 
 @click.command()
@@ -57,18 +62,12 @@ def prior(paths: Any, output: Path, as_json: bool, **options: Any) -> None:
 @click.option("-o", "--plot", type=shared.PATH, metavar="PICTURE", help="Draw the table too.")
 @click.option("--overwrite", is_flag=True, help="Replace the plot if it exists.")
 @shared.as_json
-def limits(paths: Any, as_json: bool, **options: Any) -> None:
+def limits(paths: tuple[Path, ...], as_json: bool, **options: Any) -> None:
     """Tell what magnification a burst can support."""
     result = rawstage.limits(paths, **options)
     if as_json:
         return shared.print_json(result)
     shared.say("  ".join(name.replace("_", " ") for name in _COLUMNS))
-    for row in result.pop("scales"):
-        cells = (
-            form.format(row[name] or 0) if row[name] is not None else "infinite"
-            for name, form in _COLUMNS.items()
-        )
-        shared.say(
-            "  ".join(cell.rjust(len(name)) for cell, name in zip(cells, _COLUMNS, strict=True))
-        )
-    shared.print_table(result)
+    for row in result["scales"]:
+        shared.say("  ".join(_cell(name, row.get(name)) for name in _COLUMNS))
+    shared.print_table({name: value for name, value in result.items() if name != "scales"})

@@ -36,9 +36,12 @@ def delta_e(first: Floats, second: Floats) -> Floats:
     pair = np.stack([first, second])
     stretch = 1.5 - _vividness(np.hypot(pair[..., 1], pair[..., 2]).mean(0)) / 2
     colors = pair[..., 1] * stretch + 1j * pair[..., 2]
-    chromas, turn = np.abs(colors), np.angle(colors[1] * colors[0].conj())
+    chromas = np.abs(colors)
+    turn = np.angle(colors[1] * colors[0].conj())
     hue = np.where(chromas.all(0), np.angle(colors[0]) + turn / 2, np.angle(colors.sum(0)))
-    hue, chroma, middle = np.degrees(hue) % 360, chromas.mean(0), pair[..., 0].mean(0) - 50
+    hue = np.degrees(hue) % 360
+    chroma = chromas.mean(0)
+    middle = pair[..., 0].mean(0) - 50
     waves = ((-0.17, 1, -30), (0.24, 2, 0), (0.32, 3, 6), (-0.20, 4, -63))
     ripple = 1 + sum(size * np.cos(np.radians(n * hue + phase)) for size, n, phase in waves)
     lightness = (pair[1, :, 0] - pair[0, :, 0]) / (1 + 0.015 * middle**2 / np.sqrt(20 + middle**2))

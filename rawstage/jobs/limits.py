@@ -2,18 +2,44 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TypedDict, cast
 
 import numpy as np
 
 from rawstage.errors import InputError
 from rawstage.files import atomic
 from rawstage.files.write.report import figure
-from rawstage.jobs.material import MAX_FRAMES, burst_files, material_of
+from rawstage.jobs.fusing import MAX_FRAMES, find_burst
+from rawstage.jobs.material import Counter
 from rawstage.jobs.naming import check_free
 from rawstage.multiframe.formation import Optics
 from rawstage.multiframe.limits import SCALES, Limit, largest_supported, limit
 from rawstage.options import MergeOptions, PathName, Paths, checked, number
+
+LEAST_DEVIATION = 1e-6
+
+
+class Row(TypedDict):
+    """The fields of `Limit`, for one scale."""
+
+    scale: float
+    null_space: float
+    condition_bound: float
+    condition: float | None
+    expected_error: float
+    single_frame_error: float
+    recovered: float
+    supported: bool
+
+
+class Limits(TypedDict):
+    frames: int
+    width: float
+    blur: float
+    noise: float
+    supported_scale: float
+    notes: list[str]
+    scales: list[Row]
 
 
 def _plot(rows: list[Limit], target: Path, overwrite: bool) -> None:
@@ -48,38 +74,50 @@ def limits(
     bits: int = 8,
     plot: PathName | None = None,
     overwrite: bool = False,
-) -> dict[str, Any]:
+) -> Limits:
     """A table by scale, for the burst in `paths`, or else for `frames` randomly shifted ones.
 
     `width` is the photosite's and `blur` the lens's Gaussian sigma, both in pixels. `noise` is
     its deviation in levels of 255; rounding to `bits` adds its own. A burst supplies its shifts,
-    and its noise and blur unless they are given.
+    and its noise and blur unless they are given. `plot` names a PNG, SVG or PDF file to draw.
+
+    >>> rawstage.limits(frames=1)["supported_scale"] < rawstage.limits(frames=8)["supported_scale"]
+    True
     """
-    options, notes = MergeOptions(blur=blur), []
-    count = checked("frames", frames, number(1, MAX_FRAMES, int))
-    width, bits = (
-        checked("width", width, number(0.05, 4)),
-        checked("bits", bits, number(1, 32, int)),
-    )
-    deviation = 0.0 if noise is None else checked("noise", noise, number(0, 255)) / 255
-    if plot is not None and Path(plot).suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise InputError("name the plot .png, .svg or .pdf")
-    shifts, blur = (
-        np.random.default_rng(0).random((count, 2)) * (np.arange(count) > 0)[:, None],
-        options.blur or 0.0,
-    )
-    files, finished = burst_files(paths, options) if paths else ([], False)
+    options = MergeOptions(blur=blur)
+    frames = checked("frames", frames, number(1, MAX_FRAMES, int))
+    width = checked("width", width, number(0.05, 4))
+    bits = checked("bits", bits, number(1, 32, int))
+    given = 0.0 if noise is None else checked("noise", noise, number(0, 255)) / 255
+    deviation = float(np.hypot(given, 12**-0.5 / (2**bits - 1)))
+    kind, files = find_burst(paths, options) if paths else (None, [])
     if plot is not None:
+        if Path(plot).suffix.lower() not in (".png", ".svg", ".pdf"):
+            raise InputError("name the plot .png, .svg or .pdf")
         check_free(Path(plot), files, overwrite)
-    if files:
-        material = material_of(files, finished, options, lambda: None)
-        shifts, blur, notes = material.burst.shifts(), material.blur, material.burst.notes
-        deviation = material.deviation if noise is None else deviation
-    if noise is not None or not files:
-        deviation = float(np.hypot(deviation, 12**-0.5 / (2**bits - 1)))
-    rows = [limit(Optics(scale, blur, width), shifts, max(deviation, 1e-6)) for scale in SCALES]
+
+    if kind:
+        material = kind(files, options, Counter()).material
+        shifts = material.burst.shifts()
+        blur = material.blur
+        notes = material.burst.notes
+        if noise is None:
+            deviation = material.deviation
+    else:
+        shifts = np.random.default_rng(0).random((frames, 2))
+        shifts[0] = 0
+        blur = options.blur or 0.0
+        notes = []
+    floored = max(deviation, LEAST_DEVIATION)
+    rows = [limit(Optics(scale, blur, width), shifts, floored) for scale in SCALES]
     if plot is not None:
         _plot(rows, Path(plot), overwrite)
-    given = {"frames": len(shifts), "width": width, "blur": blur, "noise": 255 * deviation}
-    table = [asdict(each) | {"supported": each.supported} for each in rows]
-    return given | {"supported_scale": largest_supported(rows), "notes": notes, "scales": table}
+    return Limits(
+        frames=len(shifts),
+        width=width,
+        blur=blur,
+        noise=255 * deviation,
+        supported_scale=largest_supported(rows),
+        notes=notes,
+        scales=[cast(Row, asdict(each) | {"supported": each.supported}) for each in rows],
+    )

@@ -3,12 +3,12 @@
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 from scipy import ndimage
 
-from rawstage.core.arrays import Floats
+from rawstage.core.arrays import Bytes
 from rawstage.core.spaces import SRGB_CURVE
 from rawstage.errors import InputError, naming
 from rawstage.files import archive
@@ -16,15 +16,23 @@ from rawstage.files.discovery import PICTURE_SUFFIXES, existing_files
 from rawstage.files.read.pictures import read_picture
 from rawstage.jobs.naming import check_free
 from rawstage.multiframe.formation import Optics
-from rawstage.multiframe.recognition import FINER_FROM, NOTE, Examples, Recognizer
+from rawstage.multiframe.recognition import FINER_FROM, MIN_SIDE, NOTE, Examples, Recognizer
 from rawstage.options import PathName, Paths
 
-MIN_SIDE, MAX_TOTAL_PIXELS, MAX_ALIGNED_PIXELS = 16, 64_000_000, 512 * 512
-MIN_SHARED = 0.12
-FORMAT, VERSION = "rawstage prior", 1
+MAX_TOTAL_PIXELS = 64_000_000
+MAX_ALIGNED_PIXELS = 512 * 512
+MIN_SHARED = 0.12  # of their variance, for examples to count as aligned
+FORMAT = "rawstage prior"
+VERSION = 1
 
 
-def _gray(path: Path) -> Floats:
+class Learned(TypedDict):
+    prior: str
+    examples: int
+    aligned: bool
+
+
+def _gray(path: Path) -> Bytes:
     with naming(path):
         picture = read_picture(path)
         if min(picture.pixels.shape[:2]) < MIN_SIDE:
@@ -34,7 +42,7 @@ def _gray(path: Path) -> Floats:
     return (gray.clip(0, 1) * 255).round().astype(np.uint8)
 
 
-def _look_aligned(pictures: list[Floats]) -> bool:
+def _look_aligned(pictures: list[Bytes]) -> bool:
     """Whether they share shapes by position. Pages share only their margins and lines."""
     if len(pictures) < 4:
         return False
@@ -51,19 +59,26 @@ def learn_prior(
     aligned: bool | None = None,
     overwrite: bool = False,
     progress: Callable[[int, int], None] | None = None,
-) -> dict[str, Any]:
+) -> Learned:
     """Write a prior, from sharp examples at the size that results should have.
 
     An `aligned` class, such as faces, is matched by position; any other, such as text, anywhere.
-    By default the examples decide.
+    By default the examples decide. `paths` are pictures or folders of them, and `file` is written.
+
+    >>> [example] = rawstage.convert("photo.dng", "examples")
+    >>> rawstage.learn_prior(example.output, "photos.prior")["examples"]
+    1
     """
-    files, pictures, total = existing_files(paths, PICTURE_SUFFIXES), [], 0
+    files = existing_files(paths, PICTURE_SUFFIXES)
     if not files:
         raise InputError("a prior needs at least one example")
     check_free(Path(file), files, overwrite)
+    pictures = []
+    total = 0
     for path in files:
         pictures.append(_gray(path))
-        if (total := total + pictures[-1].size) > MAX_TOTAL_PIXELS:
+        total += pictures[-1].size
+        if total > MAX_TOTAL_PIXELS:
             raise InputError(
                 f"the examples are past the limit of {MAX_TOTAL_PIXELS // 10**6} megapixels"
             )
@@ -74,9 +89,10 @@ def learn_prior(
     )
     if aligned and not possible:
         raise InputError("aligned examples must all have one size, of 512×512 pixels at most")
-    aligned = possible and _look_aligned(pictures) if aligned is None else aligned
+    if aligned is None:
+        aligned = possible and _look_aligned(pictures)
     archive.save(Path(file), FORMAT, VERSION, Examples(aligned, tuple(pictures)))
-    return {"prior": str(file), "examples": len(pictures), "aligned": aligned}
+    return Learned(prior=str(file), examples=len(pictures), aligned=aligned)
 
 
 @functools.lru_cache(2)

@@ -1,6 +1,6 @@
 """Registers a burst on its first frame, and leaves out the frames that cannot help."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -95,12 +95,11 @@ def _overview(shot: Shot, halved: bool) -> Floats:
     return np.ascontiguousarray(small.array().transpose(2, 0, 1))
 
 
-def align_burst(
-    first: Shot, others: Iterable[Shot], noise: Noise, tick: Callable[[], None]
-) -> Burst:
+def align_burst(shots: Sequence[Shot], noise: Noise, tick: Callable[[float], None]) -> Burst:
+    first, *others = shots
     size = (first.values.shape[0], first.values.shape[1])
     burst = Burst([Exposure(first.values, first.cfa, Motion.none(size))])
-    others, halved = list(others), first.cfa is not None or size[0] * size[1] > LARGE
+    halved = first.cfa is not None or size[0] * size[1] > LARGE
     if not others:
         return burst
     reference = _overview(first, halved)
@@ -146,5 +145,5 @@ def align_burst(
                 burst.notes.append(f"left out {shot.path.name}: {outcome}")
             else:
                 burst.exposures.append(outcome)
-            tick()
+            tick(1 / len(others))
     return burst

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rawstage.core.arrays import Floats
+from rawstage.core.arrays import Bytes, Floats, Integers
 from rawstage.runtime.jit import kernel
 
 PHASES = 64  # positions are rounded to this fraction of a fine pixel
@@ -40,7 +40,7 @@ class Optics:
         shares = overlaps.clip(0) @ np.exp(-(lens**2) / 2)
         return (shares / shares.sum(1, keepdims=True)).astype(np.float32)
 
-    def place(self, positions: Floats) -> tuple[Floats, Floats]:
+    def place(self, positions: Floats) -> tuple[Integers, Bytes]:
         """For positions in fine pixels: the first pixel seen, and the row of `weights`."""
         steps = np.floor((positions - self.reach) * PHASES + PHASES - 0.25).astype(np.int32)
         return steps // PHASES, (PHASES - 1 - steps % PHASES).astype(np.uint8)

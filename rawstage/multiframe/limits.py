@@ -54,14 +54,13 @@ def limit(optics: Optics, shifts: Floats, noise: float) -> Limit:
     """Scenes are taken to have the spectrum of natural ones, which falls as 1 / frequency²."""
     optics = Optics(round(optics.scale * 4) / 4, optics.blur, optics.width)
     pixels = 8 if optics.scale <= 3 else 4
-    constraints, side = operator(optics, pixels, shifts), round(pixels * optics.scale)
+    constraints = operator(optics, pixels, shifts)
+    side = round(pixels * optics.scale)
     strengths = np.linalg.svd(constraints, compute_uv=False)
     unseen = side**2 - np.count_nonzero(strengths > 1e-6 * strengths[0])
     along = np.abs(np.fft.fftfreq(side, 1 / optics.scale))  # cycles a frame pixel
-    squared, highest = (
-        np.add.outer(along**2, along**2).ravel(),
-        np.maximum.outer(along, along).ravel(),
-    )
+    squared = np.add.outer(along**2, along**2).ravel()
+    highest = np.maximum.outer(along, along).ravel()
     power = 1 / squared.clip(1e-3)
     power *= (
         CONTRAST**2 / (power * (2 * np.sin(np.pi * along.repeat(side))) ** 2)[highest <= 0.5].sum()
@@ -75,7 +74,8 @@ def limit(optics: Optics, shifts: Floats, noise: float) -> Limit:
         covariance = (weighted @ seen.conj().T).real + noise**2 * np.eye(len(seen))
         return power - (weighted.conj() * np.linalg.solve(covariance, weighted)).sum(0).real
 
-    left, finest = unexplained(constraints), highest > optics.scale / 4
+    left = unexplained(constraints)
+    finest = highest > optics.scale / 4
     return Limit(
         optics.scale,
         unseen / side**2,

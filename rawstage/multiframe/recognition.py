@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage, spatial
 
-from rawstage.core.arrays import Floats
+from rawstage.core.arrays import Bytes, Floats, Integers
 from rawstage.core.regions import Region, Size, whole
 from rawstage.core.spaces import SRGB_CURVE
 from rawstage.errors import InputError, require
@@ -19,7 +19,9 @@ from rawstage.multiframe.solver import DerivativePrior, derivatives
 NOTE = "detail is inferred from the examples of a recognition prior, not measured"
 LEVEL_WEIGHTS = (1.0, 0.5, 0.25)
 FEATURE_WEIGHTS = np.array([1, 0.5, 0.5, 0.5, 0.5, 0.5], np.float32)
-NEIGHBORS, MAX_INDEXED = {True: 24, False: 4}, 1_500_000  # by whether the class is aligned
+NEIGHBORS = {True: 24, False: 4}  # by whether the class is aligned
+MAX_INDEXED = 1_500_000
+MIN_SIDE = 16  # of an example, in pixels
 LEAST_SPREAD = 0.02
 FINER_FROM = 3  # frames
 VOTES = np.array([0.5, 1, 0.5], np.float32)  # a match also speaks for the pixels next to its own
@@ -30,12 +32,15 @@ class Examples:
     """What a prior file holds. Pyramids and the index depend on the scale, and are built on use."""
 
     aligned: bool
-    pictures: tuple[Floats, ...]  # 8-bit gray
+    pictures: tuple[Bytes, ...]  # 8-bit gray
 
     def __post_init__(self) -> None:
         require(self.pictures, "there are no examples")
         require(
-            all(p.dtype == np.uint8 and p.ndim == 2 and min(p.shape) >= 16 for p in self.pictures),
+            all(
+                p.dtype == np.uint8 and p.ndim == 2 and min(p.shape) >= MIN_SIDE
+                for p in self.pictures
+            ),
             "an example is wrong",
         )
         require(not self.aligned or len({p.shape for p in self.pictures}) == 1, "sizes differ")
@@ -46,7 +51,8 @@ def parent_structures(small: Floats) -> Floats:
 
     The pyramid is not thinned out, so that every pixel has parents centered on it.
     """
-    features, level = [], small.astype(np.float32)
+    features = []
+    level = small.astype(np.float32)
     for index, weight in enumerate(LEVEL_WEIGHTS):
         step = 2**index
 
@@ -69,10 +75,8 @@ def parent_structures(small: Floats) -> Floats:
 
 def shrunk(fine: Floats, optics: Optics, offset: Size = (0, 0)) -> Floats:
     """As a frame would show it, whose first pixel starts at `offset`."""
-    rim, size = (
-        int(optics.reach + optics.scale) + 1,
-        [int(side // optics.scale) for side in fine.shape],
-    )
+    rim = int(optics.reach + optics.scale) + 1
+    size = [int(side // optics.scale) for side in fine.shape]
     rows, columns = (
         optics.fine(each) + start + rim
         for each, start in zip(np.indices(size), offset, strict=True)
@@ -88,15 +92,21 @@ def shrunk(fine: Floats, optics: Optics, offset: Size = (0, 0)) -> Floats:
 class Recognizer:
     def __init__(self, examples: Examples, optics: Optics, linear: bool = False) -> None:
         """With `linear`, the pictures to be recognized are in linear light."""
-        self.aligned, self.optics, self.scale = examples.aligned, optics, int(optics.scale)
-        self.context, self.linear = 0 if self.aligned else 6, linear
+        self.aligned = examples.aligned
+        self.optics = optics
+        self.scale = scale = int(optics.scale)
+        self.context = 0 if self.aligned else 6  # in the frames' pixels, around each one matched
+        self.linear = linear
         self.size = examples.pictures[0].shape
-        scale, rim = self.scale, 2 * self.scale
+        rim = 2 * scale
         # Shifted copies: every way that the frame's pixels can fall on an example.
         shifts = np.arange(-(scale // 2), scale // 2 + self.aligned, max(scale // 4, 1)).tolist()
         shifts = shifts[::2] if self.aligned and scale > 2 else shifts
         pitch = max(each.shape[1] for each in examples.pictures) + 2 * rim
-        features, corners, sheet, top = [], [], [], 0
+        features = []
+        corners = []  # of each feature's window in the sheet
+        sheet = []  # the examples, one below another
+        top = 0
         budget = MAX_INDEXED // (len(examples.pictures) * len(shifts) ** 2) + 1
         for picture in examples.pictures:
             padded = np.pad(picture, ((rim, rim), (rim, pitch - rim - picture.shape[1])), "edge")
@@ -109,7 +119,8 @@ class Recognizer:
                     keys = np.round(found[:, :12] * 60) @ np.random.default_rng(0).random(12)
                     kept = np.unique(keys, return_index=True)[1]
                     kept = kept[:: len(kept) // budget + 1]
-                    found, places = found[kept], places.ravel()[kept]
+                    found = found[kept]
+                    places = places.ravel()[kept]
                 features.append(found)
                 corners.append(places)
             sheet.append(padded)
@@ -117,7 +128,8 @@ class Recognizer:
         self.slopes = derivatives(np.concatenate(sheet) / np.float32(255)).reshape(2, -1)
         self.window = np.add.outer(np.arange(3 * scale) * pitch, np.arange(3 * scale))
         join = np.stack if self.aligned else np.concatenate
-        self.features, self.corners = join(features), join(corners)
+        self.features = join(features)
+        self.corners = join(corners)
         self.index = (
             None if self.aligned else spatial.cKDTree(self.features, 32, balanced_tree=False)
         )
@@ -131,7 +143,7 @@ class Recognizer:
                 f"{scale:g}× it takes pictures of {wanted[1]}×{wanted[0]}, not {size[1]}×{size[0]}"
             )
 
-    def _matches(self, small: Floats) -> tuple[Floats, Floats]:
+    def _matches(self, small: Floats) -> tuple[Floats, Integers]:
         """Squared distances to the nearest examples, and where those lie: [rows, columns, n]."""
         features = parent_structures(small)
         count = min(NEIGHBORS[self.aligned], len(self.features))
@@ -149,20 +161,18 @@ class Recognizer:
         )
         distances = ndimage.gaussian_filter(distances, (0.6, 0.6, 0))
         nearest = np.argpartition(distances, count - 1)[..., :count]
-        return np.take_along_axis(distances, nearest, -1), self.corners[
-            nearest, rows[..., None], columns[..., None]
-        ]
+        corners = self.corners[nearest, rows[..., None], columns[..., None]]
+        return np.take_along_axis(distances, nearest, -1), corners
 
     def predict(self, fine: Floats) -> tuple[Floats, Floats]:
         """The derivatives expected of a gray picture, and their spread."""
         scale = self.scale
-        distances, corners = self._matches(small := shrunk(fine, self.optics))
+        small = shrunk(fine, self.optics)
+        distances, corners = self._matches(small)
         weights = (1 / (distances + 1e-4) ** 2).astype(np.float32)
         weights *= weights.sum(-1, keepdims=True) ** -0.75
-        (rows, columns), sums = (
-            small.shape,
-            np.zeros((4, small.shape[0] + 2, scale, small.shape[1] + 2, scale), np.float32),
-        )
+        rows, columns = small.shape
+        sums = np.zeros((4, rows + 2, scale, columns + 2, scale), np.float32)
         for y, x in np.ndindex(3, 3):
             window = self.window[y * scale : (y + 1) * scale, x * scale : (x + 1) * scale]
             slopes = self.slopes[:, corners[..., None, None] + window]
@@ -177,10 +187,12 @@ class Recognizer:
         self, estimate: Floats, region: Region, extent: Size, spreads: Floats
     ) -> DerivativePrior:
         """Brightness follows the examples; color keeps the estimate's own derivatives."""
-        gray, inner = estimate.mean(0), region.overlap(whole(extent)).inside(region)
+        gray = estimate.mean(0)
+        inner = region.overlap(whole(extent)).inside(region)
         encoded = SRGB_CURVE.encode(gray.clip(0)) if self.linear else gray
         slopes, spread = self.predict(encoded[inner])
-        expected, spreads = derivatives(estimate), spreads.copy()
+        expected = derivatives(estimate)
+        spreads = spreads.copy()
         lift = 2.2 * gray[inner].clip(0.003) ** 0.55 if self.linear else 1
         expected[inner] += (slopes * lift)[:, None] - expected[inner].mean(1, keepdims=True)
         spreads[0][inner] = (spread + LEAST_SPREAD) * lift

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft, ndimage
 
-from rawstage.core.arrays import Floats
+from rawstage.core.arrays import Floats, Mask
 from rawstage.core.regions import Size
 from rawstage.isp.geometry import sample
 
@@ -77,7 +77,7 @@ def pyramid(image: Floats) -> list[Floats]:
     return levels
 
 
-def _inside(places: Sequence[Floats], size: Size, rim: float = 0) -> Floats:
+def _inside(places: Sequence[Floats], size: Size, rim: float = 0) -> Mask:
     rows, columns = places
     return (
         (rows >= rim)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import optimize
 
 from rawstage.calibrate.measure.chart_finding import SAMPLED, Layout, find_chart
-from rawstage.core.arrays import Floats
+from rawstage.core.arrays import Floats, Mask
 from rawstage.core.cielab import delta_e, lab_to_srgb, srgb_to_lab
 from rawstage.core.colorchecker import CLASSIC
 from rawstage.core.records import Chart
@@ -51,7 +51,7 @@ def _fit(colors: Floats, references: Floats, start: Floats) -> Floats:
     return optimize.minimize(cost, start, method="BFGS", options={"gtol": 1e-3}).x
 
 
-def _linear_picture(plan: Plan) -> tuple[Floats, Floats]:
+def _linear_picture(plan: Plan) -> tuple[Floats, Mask]:
     """Camera RGB in the geometry of the default output, and where it is clipped."""
     capture = plan.capture
     steps = steps_for(plan)
