@@ -25,7 +25,7 @@ def _cell(column: str, value: object) -> str:
     return text.rjust(len(column))
 
 
-@click.command()
+@click.command(cls=shared.GroupedCommand)
 @shared.inputs("FRAME")
 @shared.output("FILE", "The picture to write; its name gives its format.")
 @shared.options_of(MergeOptions, omit=("upscale",))

@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Any, TypedDict
 
+from rawstage.core.keywords import with_options
 from rawstage.errors import InputError
 from rawstage.jobs.fusing import FORMATS, find_burst
 from rawstage.jobs.material import Counter
 from rawstage.jobs.naming import check_free
-from rawstage.options import MergeOptions, PathName, Paths, build, sources_output_and
+from rawstage.options import MergeOptions, PathName, Paths, build
 
 
 class Merged(TypedDict):
@@ -17,15 +18,20 @@ class Merged(TypedDict):
     notes: list[str]  # among them, which frames were left out and why
 
 
-@sources_output_and(MergeOptions)
+@with_options(MergeOptions)
 def merge(paths: Paths, out: PathName, **options: Any) -> Merged:
     """Reconstruct one picture from a burst, a stack or a bracket, in the first frame's geometry.
 
-    `paths` are files or folders of up to 64 RAW frames or finished pictures. `out` is the file to
-    write, and its name gives its format. The keywords are the fields of `MergeOptions`.
+    Args:
+        paths: Files or folders of up to 64 RAW frames, or of finished pictures.
+        out: The file to write. Its name gives its format.
 
-    >>> rawstage.merge(["photo.dng"], "merged.tif", scale=1)["used"]
-    1
+    Returns:
+        How many frames were used, and notes that name any that were left out.
+
+    Example:
+        >>> rawstage.merge(["photo.dng"], "merged.tif", scale=1)["used"]
+        1
     """
     target = Path(out)
     suffix = target.suffix.lower()
