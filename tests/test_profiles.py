@@ -58,10 +58,27 @@ def test_install_list_and_show(tmp_path):
         rawstage.profiles.install(tmp_path / "mine.rsp", "../elsewhere")
 
 
+def content_of(path):
+    with zipfile.ZipFile(path) as file:
+        return json.loads(file.read("manifest.json"))["content"]
+
+
+def assert_within(old, new):
+    """Later versions may add fields. Arrays are named for their content."""
+    if isinstance(old, dict):
+        for key, value in old.items():
+            assert_within(value, new[key])
+    elif isinstance(old, list):
+        for pair in zip(old, new, strict=True):
+            assert_within(*pair)
+    else:
+        assert old == new
+
+
 def test_a_stored_profile_of_version_1_opens_whole(tmp_path):
     profile = storage.load(STORED / "version-1.rsp")
-    archive.save(tmp_path / "again.rsp", storage.FORMAT, 1, profile)
-    assert archive.digest(tmp_path / "again.rsp") == archive.digest(STORED / "version-1.rsp")
+    archive.save(tmp_path / "again.rsp", storage.FORMAT, storage.VERSION, profile)
+    assert_within(content_of(STORED / "version-1.rsp"), content_of(tmp_path / "again.rsp"))
     assert all(
         (
             profile.models,
@@ -92,7 +109,7 @@ def passes(manifest):
 @pytest.mark.parametrize(
     "change, message",
     [
-        (lambda m: m.update(version=2), "upgrade"),
+        (lambda m: m.update(version=storage.VERSION + 1), "upgrade"),
         (lambda m: m.update(format="rawstage prior"), "not a rawstage profile"),
         (lambda m: passes(m).pop(0), "does not fit"),
         (lambda m: passes(m)[0]["evidence"].update(signed=99), "signed"),

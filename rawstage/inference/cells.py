@@ -1,13 +1,65 @@
-"""How an RGGB cell maps onto a demosaicing model's planes."""
+"""How the cell of a color filter array maps onto a demosaicing model's planes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rawstage.core.arrays import Integers
+from rawstage.core.cfa import BLUE, Cfa
+
+
+@dataclass(frozen=True)
+class Cell:
+    """The square of pixels that a model treats as one unit. Its *sites* are in reading order."""
+
+    pattern: str
+    swaps: bool = False  # whether red and blue trade places in every other cell, as on a chessboard
+
+    @property
+    def side(self) -> int:
+        return Cfa(self.pattern).side
+
+    @property
+    def sites(self) -> int:
+        return len(self.pattern)
+
+    @property
+    def colors(self) -> Integers:
+        """[site]: the color that is measured there."""
+        return Cfa(self.pattern).colors.ravel()
+
+    @property
+    def cfa(self) -> Cfa:
+        """The whole square that repeats, from a cell that is not swapped."""
+        own = Cfa(self.pattern).colors
+        return Cfa.of(np.block([[own, BLUE - own], [BLUE - own, own]]) if self.swaps else own)
+
+    def phase_in(self, cfa: Cfa) -> tuple[int, int] | None:
+        """The row and column at which an unswapped cell starts, if `cfa` is made of this cell."""
+        own = self.cfa
+        if own.side != cfa.side:
+            return None
+        corners = np.ndindex(own.side, own.side)
+        return next(((y, x) for y, x in corners if cfa.starting_at(y, x) == own), None)
+
+    def targets(self, values: int) -> Integers:
+        """[site, value]: the colors that a model estimates, the two missing ones or all three."""
+        return np.array(
+            [[color for color in range(3) if values == 3 or color != own] for own in self.colors]
+        )
+
+    def rgb_planes(self, values: int) -> Integers:
+        """[site, 3]: where red, green and blue are, among the measured planes then the estimate."""
+        planes = np.arange(self.sites)[:, None].repeat(3, 1)
+        estimated = self.sites + np.arange(self.sites * values).reshape(-1, values)
+        np.put_along_axis(planes, self.targets(values), estimated, 1)
+        return planes
+
+
+BAYER = Cell("RGGB")
+XTRANS = Cell("GGRGGBBRG", swaps=True)
+QUAD = Cell("RRGGRRGGGGBBGGBB")
 
 MEASURED = (0, 1, 1, 2)  # the color at each site
 MISSING = ((1, 2), (0, 2), (0, 2), (0, 1))
-
-# For each site, the state planes that hold its red, green and blue.
-RGB_PLANES = tuple(
-    tuple(
-        site if color == MEASURED[site] else 4 + 2 * site + missing.index(color)
-        for color in range(3)
-    )
-    for site, missing in enumerate(MISSING)
-)
+RGB_PLANES = tuple(map(tuple, BAYER.rgb_planes(2).tolist()))

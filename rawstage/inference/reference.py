@@ -1,121 +1,306 @@
 """The model as plain array code: what is trained, and what the kernels are tested against.
 
 Arrays are [batch, planes, rows, columns]. Filters keep only the cells that they cover fully, so
-the result is smaller than the input by an equal margin all round.
+the result is smaller than the input by an equal margin all round. Bytes are held as floats, in
+which all their sums are exact.
 """
+
+from collections.abc import Callable
+from types import ModuleType
+from typing import cast
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from rawstage.core.arrays import Floats
+from rawstage.inference import model as form
+from rawstage.inference.cells import Cell
 from rawstage.inference.model import (
     BORDER_PAIRS,
     CONTRAST_FLOOR,
     GAMMA,
+    GROUP,
     INNER_PAIRS,
     MAX_PAIR_COST,
+    MIDDLE,
     RATIO_FLOOR,
     SITES,
     TOE,
-    Array,
+    TOP,
+    ByteLayer,
     Evidence,
     Layer,
     Model,
+    Network,
     Pass,
     Prior,
 )
 
+DOWN, ACROSS = -2, -1  # axes
 
-def compress(light: Array, xp: Array = np) -> Array:
+
+def compress(light: Floats, xp: ModuleType = np) -> Floats:
     return xp.sign(light) * ((abs(light) + TOE**GAMMA) ** (1 / GAMMA) - TOE)
 
 
-def expand(values: Array, xp: Array = np) -> Array:
+def expand(values: Floats, xp: ModuleType = np) -> Floats:
     return xp.sign(values) * ((abs(values) + TOE) ** GAMMA - TOE**GAMMA)
 
 
-def trim(array: Array, size: tuple[int, ...]) -> Array:
+def trim(array: Floats, size: tuple[int, ...]) -> Floats:
     """The middle of the last two axes."""
     margin = (array.shape[-1] - size[-1]) // 2
     return array[..., margin:-margin, margin:-margin] if margin else array
 
 
-def align(*arrays: Array) -> list[Array]:
+def align(*arrays: Floats) -> list[Floats]:
     smallest = min(array.shape[-2:] for array in arrays)
     return [trim(array, smallest) for array in arrays]
 
 
-class Reference:
-    """Runs a model with NumPy. Training overrides the primitives that come first."""
+class Primitives:
+    """The steps that training replaces with PyTorch's own."""
 
-    xp: Array = np
+    xp: ModuleType = np
 
-    def correlate(self, planes: Array, weights: Array) -> Array:
+    def correlate(self, planes: Floats, weights: Floats) -> Floats:
         windows = sliding_window_view(planes, weights.shape[-2:], (2, 3))
         return np.tensordot(windows, weights, ((1, 4, 5), (1, 2, 3))).transpose(0, 3, 1, 2)
 
-    def layer(self, planes: Array, layer: Layer) -> Array:
+    def layer(self, planes: Floats, layer: Layer) -> Floats:
         return self.correlate(planes, layer.weights) + layer.bias[:, None, None]
 
-    def rectify(self, array: Array) -> Array:
+    def sums(self, channels: Floats, layer: ByteLayer) -> Floats:
+        reach = layer.reach
+        rows, columns = (length - 2 * reach for length in channels.shape[-2:])
+        groups = channels.reshape(len(channels), -1, GROUP, *channels.shape[-2:])
+        taps = [
+            groups[:, group, :, reach + down :, reach + right :][..., :rows, :columns]
+            for group, down, right in layer.taps.tolist()
+        ]
+        weights = layer.weights.reshape(len(layer.bias), -1, 1, 1).astype(np.float32)
+        return self.layer(self.join(*taps), Layer(weights, layer.bias.astype(np.float32)))
+
+    def rounded(self, array: Floats) -> Floats:
+        """Halves go up."""
+        return np.floor(array + 0.5)
+
+    def rectify(self, array: Floats) -> Floats:
         return array.clip(0)
 
-    def pool(self, planes: Array) -> Array:
+    def pool(self, planes: Floats) -> Floats:
         return sliding_window_view(planes, (3, 3), (2, 3)).mean((-2, -1))
 
-    def softmax(self, logits: Array) -> Array:
+    def softmax(self, logits: Floats) -> Floats:
         odds = np.exp(logits - logits.max(1, keepdims=True))
         return odds / odds.sum(1, keepdims=True)
 
-    def log(self, array: Array) -> Array:
-        """For the evidence's features, where the kernels take it roughly."""
+    def log(self, array: Floats) -> Floats:
+        """For the features of the float form, where the kernels take it roughly."""
         return self.xp.log(array)
 
-    def constant(self, array: Array) -> Array:
+    def constant(self, array: Floats) -> Floats:
         """Marks what training must not differentiate."""
         return array
 
-    def join(self, *arrays: Array) -> Array:
+    def join(self, *arrays: Floats) -> Floats:
         return self.xp.concatenate(align(*arrays), 1)
 
-    def run(self, model: Model, inputs: Array) -> Array:
-        """The final state: the input planes, then the estimate."""
-        state, carried = inputs, list[Array]()
+    def choose(self, candidates: Floats, logits: Floats) -> Floats:
+        """Logits are [batch, candidate, site, ...], and candidates have values after sites."""
+        return (candidates * self.softmax(logits)[:, :, :, None]).sum(1)
+
+    def swapped(self, colors: Floats) -> Floats:
+        """With the planes in reverse order in every other cell."""
+        odd = np.indices(colors.shape[-2:]).sum(0) % 2 == 1
+        return np.where(odd, colors[:, ::-1], colors)
+
+    def messages(
+        self, rule: Callable[[Floats, Floats], Floats], local: Floats, edges: Floats, axis: int
+    ) -> Floats:
+        """The messages into each cell from both sides, summed. Edge i joins cells i and i + 1."""
+        nodes = list(self.xp.moveaxis(local, axis, 0))
+        links = list(self.xp.moveaxis(edges, axis, 0))[:-1]
+
+        def send(nodes: list[Floats], links: list[Floats]) -> list[Floats]:
+            sent = [0 * nodes[0]]
+            for node, link in zip(nodes, links, strict=False):
+                sent.append(rule(sent[-1] + node, link))
+            return sent
+
+        ahead = send(nodes, links)
+        behind = send(nodes[::-1], links[::-1])[::-1]
+        return self.xp.stack(ahead, axis) + self.xp.stack(behind, axis)
+
+    def two_state_beliefs(self, odds: Floats, along_rows: Floats, along_columns: Floats) -> Floats:
+        """Max-product on log odds: a message is the sum so far, clipped to the edge's strength."""
+        for axis, edges in ((ACROSS, along_rows), (DOWN, along_columns)):
+            odds = odds + self.messages(
+                lambda sent, edge: sent.clip(-edge, edge), odds, edges, axis
+            )
+            odds = self.rounded((odds.clip(-TOP - 1, TOP) - 0.5) / 2)  # halved downward
+        return odds
+
+    def gaussian_means(
+        self, mean: Floats, precision: Floats, along_rows: Floats, along_columns: Floats
+    ) -> Floats:
+        """A belief is a precision, then that times each mean. Edges are precisions too."""
+
+        def rule(sent: Floats, edge: Floats) -> Floats:
+            return sent * edge / (edge + sent[:, :1])
+
+        belief = self.join(precision, precision * mean)
+        for axis, edges in ((ACROSS, along_rows), (DOWN, along_columns)):
+            belief = belief + self.messages(rule, belief, edges, axis)
+        return belief[:, 1:] / belief[:, :1]
+
+
+class Reference(Primitives):
+    """Runs a model with NumPy. The top left cell of the inputs is not a swapped one."""
+
+    def run(self, model: Model, inputs: Floats) -> Floats:
+        """The final state: the filtered input planes, then the estimate."""
+        state = filtered = inputs[:, : model.filtered]
+        carried: list[Floats] = []
         for step in model.passes:
-            estimate, carried = self.run_pass(step, inputs, state, carried)
-            state = self.join(inputs, estimate)
+            estimate, carried = self.run_pass(step, model.cell, inputs, state, carried)
+            state = self.join(filtered, estimate)
         return state
 
     def run_pass(
-        self, step: Pass, inputs: Array, state: Array, carried: list[Array]
-    ) -> tuple[Array, list[Array]]:
-        count, _, values = step.banks.shape[:3]
+        self, step: Pass, cell: Cell, inputs: Floats, state: Floats, carried: list[Floats]
+    ) -> tuple[Floats, list[Floats]]:
+        """The estimate, and what the pass carries on to the next."""
         candidates = self.correlate(state, step.banks.reshape(-1, *step.banks.shape[3:]))
-        if step.evidence is None:
-            return candidates, []
-        verdict, hidden, contrast = self.weigh(step.evidence, state, [inputs, *carried])
-        candidates, verdict, contrast, inputs = align(candidates, verdict, contrast, inputs)
-        batch, size = len(inputs), inputs.shape[-2:]
+        if step.network is not None:
+            verdict, hidden, contrast = self.judge(step.network, cell, inputs, state, carried)
+            estimate = self.decide(step, cell, *align(candidates, verdict, contrast, inputs))
+            return estimate, [hidden[:, : step.network.carries]]
+        if step.evidence is not None:
+            verdict, hidden, contrast = self.weigh(step.evidence, state, [inputs, *carried])
+            estimate, beliefs = self.agree(step, *align(candidates, verdict, contrast, inputs))
+            return estimate, [hidden, *beliefs]
+        return candidates, []
+
+    # The byte form.
+
+    def activate(self, channels: Floats, layer: ByteLayer, residual: bool = False) -> Floats:
+        result = self.rounded(self.sums(channels, layer) / 2**form.WEIGHT_BITS)
+        if residual:
+            result = result + trim(channels, result.shape)
+        return result.clip(0, TOP)
+
+    def judge(
+        self, network: Network, cell: Cell, inputs: Floats, state: Floats, carried: list[Floats]
+    ) -> tuple[Floats, Floats, Floats]:
+        """The head's output, the last hidden layer, and the local contrast."""
+        responses = self.correlate(state, network.detectors)
+        contrast = self.pool(abs(responses).mean(1)[:, None])
+        level = contrast + CONTRAST_FLOOR
+        ratios = trim(responses, level.shape) * (form.RATIO_STEPS / level)
+        padding = -(1 + inputs.shape[1]) % form.CONTEXT_ROUNDING
+        features = self.join(
+            ratios + MIDDLE,
+            2 * abs(ratios),
+            form.LOG_CONTRAST_STEPS * self.xp.log(level),
+            form.INPUT_STEPS * inputs[:, : cell.sites] + form.MEASURED_OFFSET,
+            form.INPUT_STEPS * inputs[:, cell.sites :] + form.NOISE_OFFSET,
+            *[0 * self.constant(level)] * padding,
+        )
+        hidden = self.join(self.rounded(features).clip(0, TOP), *carried)
+        hidden = self.activate(hidden, network.entry)
+        for layer in network.layers[: network.fields_after]:
+            hidden = self.activate(hidden, layer, residual=True)
+        if network.fields is not None:
+            said = self.activate(hidden, network.fields)
+            count = said.shape[1] // 3
+            odds, along_rows, along_columns = (said[:, n * count :][:, :count] for n in range(3))
+            beliefs = self.two_state_beliefs(odds - MIDDLE, along_rows, along_columns)
+            hidden = self.join(beliefs + MIDDLE, hidden[:, count:])
+        for layer in network.layers[network.fields_after :]:
+            hidden = self.activate(hidden, layer, residual=True)
+        return self.sums(hidden, network.head) / form.VERDICT_UNIT, hidden, contrast
+
+    def decide(
+        self,
+        step: Pass,
+        cell: Cell,
+        candidates: Floats,
+        verdict: Floats,
+        contrast: Floats,
+        inputs: Floats,
+    ) -> Floats:
+        """The estimate, by a network's verdict."""
+        count, sites, values = step.banks.shape[:3]
+        batch, _, *size = inputs.shape
+        candidates = candidates.reshape(batch, count, sites, values, *size)
+        logits = 2 * verdict[:, : count * sites].reshape(batch, count, sites, *size)
+        rest = verdict[:, count * sites :]
+        estimate = self.choose(candidates, logits).reshape(batch, -1, *size)
+        estimate = estimate + rest[:, : sites * values] * contrast / 2
+        if not step.spreads_color:
+            return estimate
+        state = self.join(inputs[:, :sites], estimate)
+        return self.spread_color(cell, state, rest[:, sites * values :], self.constant(contrast))
+
+    def spread_color(self, cell: Cell, state: Floats, verdict: Floats, contrast: Floats) -> Floats:
+        """Carries sure color into cells that cannot tell, and blends that into the estimate."""
+        xp = self.xp
+        batch, _, *size = state.shape
+        estimate = state[:, cell.sites :].reshape(batch, cell.sites, -1, *size)
+        values = estimate.shape[2]
+        rgb = state[:, cell.rgb_planes(values).ravel().tolist()].reshape(batch, -1, 3, *size)
+        color = rgb.mean(1)[:, ::2] - rgb.mean(1)[:, 1:2]
+        if cell.swaps:
+            color = self.swapped(color)
+
+        weights = xp.exp((2 * verdict[:, :3]).clip(-form.MAX_LOG_WEIGHT, form.MAX_LOG_WEIGHT))
+        precision = weights[:, :1] / (form.CONTRAST_DOUBT * (contrast + CONTRAST_FLOOR) + 1) ** 2
+        edges = []
+        for axis, weight in ((ACROSS, weights[:, 1:2]), (DOWN, weights[:, 2:3])):
+            step = self.constant(abs(xp.roll(color, -1, axis) - color).mean(1)[:, None])
+            prior = (form.STEP_SCALE * step + 1) ** (form.ALPHA - 2)
+            edges.append(form.LINK_STRENGTH * weight * prior)
+        color = self.gaussian_means(color, precision, *edges)
+
+        if cell.swaps:
+            color = self.swapped(color)
+        color = self.join(color[:, :1], 0 * color[:, :1], color[:, 1:])
+        if values == 3:
+            level = (rgb - color[:, None]).mean(2)
+        else:
+            level = state[:, : cell.sites] - color[:, cell.colors.tolist()]
+        wanted = color[:, cell.targets(values).ravel().tolist()].reshape(estimate.shape)
+        weight = (1 + xp.tanh(verdict[:, 3:, None] - 1)) / 2
+        estimate = estimate + weight * (level[:, :, None] + wanted - estimate)
+        return estimate.reshape(batch, -1, *size)
+
+    # The float form.
+
+    def agree(
+        self, step: Pass, candidates: Floats, verdict: Floats, contrast: Floats, inputs: Floats
+    ) -> tuple[Floats, list[Floats]]:
+        """The estimate, and each cell's beliefs if the pass has a prior."""
+        count, _, values = step.banks.shape[:3]
+        batch, _, *size = inputs.shape
         candidates = candidates.reshape(batch, count, SITES * values, *size)
         logits = verdict[:, : count * SITES].reshape(batch, count, SITES, *size)
-        carried = [hidden]
+        beliefs = []
         if step.prior is not None:
             inner, pairs = self.costs(step.prior, inputs, candidates, contrast)
             local = logits.mean(2)
             support = self.propagate(local - inner, *pairs) - inner
             logits = logits + support[:, :, None]
-            carried.append(self.softmax(local + support))
+            beliefs.append(self.softmax(local + support))
         candidates = candidates.reshape(batch, count, SITES, values, *size)
         estimate = self.choose(candidates, logits).reshape(batch, -1, *size)
         if verdict.shape[1] > count * SITES:
             estimate = estimate + verdict[:, count * SITES :] * contrast
-        return estimate, carried
-
-    def choose(self, candidates: Array, logits: Array) -> Array:
-        return (candidates * self.softmax(logits)[:, :, :, None]).sum(1)
+        return estimate, beliefs
 
     def weigh(
-        self, evidence: Evidence, state: Array, context: list[Array]
-    ) -> tuple[Array, Array, Array]:
+        self, evidence: Evidence, state: Floats, context: list[Floats]
+    ) -> tuple[Floats, Floats, Floats]:
         """The last layer's output, the last hidden layer, and the local contrast."""
         responses = self.correlate(state, evidence.detectors)
         magnitudes = self.pool(abs(responses))
@@ -132,15 +317,16 @@ class Reference:
         return self.layer(hidden, evidence.layers[-1]), hidden, contrast
 
     def costs(
-        self, prior: Prior, inputs: Array, candidates: Array, contrast: Array
-    ) -> tuple[Array, list[Array]]:
+        self, prior: Prior, inputs: Floats, candidates: Floats, contrast: Floats
+    ) -> tuple[Floats, list[Floats]]:
         """Each candidate's own cost, then each pair's along rows and along columns."""
         candidates, contrast = self.constant(candidates), self.constant(contrast) + CONTRAST_FLOOR
         planes = [inputs[:, None, index] for index in range(inputs.shape[1])]
-        planes += [candidates[:, :, index] for index in range(candidates.shape[2])] + [0]
+        planes += [candidates[:, :, index] for index in range(candidates.shape[2])]
+        planes.append(0 * planes[0])
         kinds = [[planes[a] - planes[b] for a, b in sites] for sites in prior.terms.tolist()]
 
-        def penalty(derivatives: list[Array], scale: Array) -> Array:
+        def penalty(derivatives: list[Floats], scale: Floats) -> Floats:
             return sum((abs(each) + 1e-9) ** prior.alpha for each in derivatives) * scale
 
         inner = sum(
@@ -156,19 +342,19 @@ class Reference:
                 steps = [kind[a][here][:, :, None] - kind[b][there][:, None] for a, b in sides]
                 cost = cost + strength * penalty(steps, scale)
             pairs.append(cost)
-        return inner, pairs
+        return cast(Floats, inner), pairs
 
-    def propagate(self, local: Array, along_rows: Array, along_columns: Array) -> Array:
+    def propagate(self, local: Floats, along_rows: Floats, along_columns: Floats) -> Floats:
         """The log product of the messages into each cell, by sweeps along rows, then columns."""
         across = self.sweep(local.swapaxes(-1, -2), along_rows.swapaxes(-1, -2)).swapaxes(-1, -2)
         return across + self.sweep(local + across, along_columns)
 
-    def sweep(self, local: Array, costs: Array) -> Array:
+    def sweep(self, local: Floats, costs: Floats) -> Floats:
         """Exact sum-product on each column, as the log product of its two messages."""
         likelihoods = list(self.xp.moveaxis(self.softmax(local), -2, 0))
         links = self.xp.moveaxis(self.xp.exp(-costs.clip(-MAX_PAIR_COST, MAX_PAIR_COST)), -2, 0)
 
-        def send(nodes: list[Array], edges: list[Array]) -> list[Array]:
+        def send(nodes: list[Floats], edges: list[Floats]) -> list[Floats]:
             messages = [self.xp.ones_like(nodes[0])]
             for node, edge in zip(nodes, edges, strict=False):
                 message = ((node * messages[-1])[:, :, None] * edge).sum(1)

@@ -5,17 +5,22 @@ from dataclasses import dataclass, field
 from rawstage.core.identity import Camera
 from rawstage.core.records import Chart, Dark, Flat, Noise, Sharpness
 from rawstage.errors import require
+from rawstage.inference.cells import BAYER, QUAD, XTRANS
 from rawstage.inference.model import Model
 from rawstage.inference.validation import check_model
 
-# Each model's input planes, and how many values a site it ends with.
+# Each model's input planes, how many values a site it ends with, and its cell.
 MODEL_PLANES = {
-    "fast": (4, 2),
-    "standard": (4, 2),
-    "best": (4, 2),
-    "denoise": (7, 3),
-    "upscale-picture": (3, 3),
-    "upscale-sensor": (3, 3),
+    "fast": (4, 2, BAYER),
+    "standard": (4, 2, BAYER),
+    "best": (4, 2, BAYER),
+    "denoise": (7, 3, BAYER),
+    "denoise-best": (7, 3, BAYER),
+    "xtrans": (9, 2, XTRANS),
+    "xtrans-denoise": (12, 3, XTRANS),
+    "quad": (16, 2, QUAD),
+    "upscale-picture": (3, 3, BAYER),
+    "upscale-sensor": (3, 3, BAYER),
 }
 
 

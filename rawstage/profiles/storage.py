@@ -9,7 +9,9 @@ from rawstage.errors import FileError, ProfileError, cause
 from rawstage.files import archive
 from rawstage.profiles.format import Profile
 
-FORMAT, VERSION, SUFFIX = "rawstage profile", 1, ".rsp"
+FORMAT = "rawstage profile"
+VERSION = 2
+SUFFIX = ".rsp"
 SHIPPED = Path(str(resources.files("rawstage_profiles")))
 GENERIC = SHIPPED / f"generic{SUFFIX}"
 

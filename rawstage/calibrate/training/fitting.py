@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from rawstage.inference.cells import Cell
 from rawstage.inference.model import SITES, Array, Model, Pass
 from rawstage.inference.reference import Reference, trim
 
@@ -39,11 +40,11 @@ class _Recorder(Reference):
         self.beliefs: list[Array] = []
 
     def run_pass(
-        self, step: Pass, inputs: Array, state: Array, carried: list[Array]
+        self, step: Pass, cell: Cell, inputs: Array, state: Array, carried: list[Array]
     ) -> tuple[Array, list[Array]]:
         self.states.append(state)
         self.beliefs.append(np.ones((len(state), 1, SITES, *state.shape[2:]), np.float32))
-        return super().run_pass(step, inputs, state, carried)
+        return super().run_pass(step, cell, inputs, state, carried)
 
     def choose(self, candidates: Array, logits: Array) -> Array:
         self.beliefs[-1] = self.softmax(logits)
