@@ -24,31 +24,34 @@ MANIFEST = "manifest.json"
 MAX_MEMBER_BYTES = 2**31 + 2**10
 
 
-def _encode(value: Any, members: dict[str, bytes]) -> Any:
+def _add(archive: zipfile.ZipFile, name: str, data: bytes | memoryview) -> None:
+    archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED, 1)
+
+
+def _encode(value: Any, archive: zipfile.ZipFile) -> Any:
+    """For the manifest. Each array is written at once, so that only one need be in memory."""
     if isinstance(value, Deferred):
         value = value.load()
     if isinstance(value, np.ndarray):
         buffer = io.BytesIO()
         np.save(buffer, value, allow_pickle=False)
         name = f"{xxhash.xxh3_64_hexdigest(buffer.getbuffer())}.npy"
-        members[name] = buffer.getvalue()
+        if name not in archive.namelist():
+            _add(archive, name, buffer.getbuffer())
         return {"array": name}
     if dataclasses.is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, dict):
-        return {key: _encode(each, members) for key, each in value.items()}
+        return {key: _encode(each, archive) for key, each in value.items()}
     if isinstance(value, tuple | list):
-        return [_encode(each, members) for each in value]
+        return [_encode(each, archive) for each in value]
     return value.item() if isinstance(value, np.generic) else value
 
 
-def save(path: Path, kind: str, version: int, record: Any) -> None:
-    members: dict[str, bytes] = {}
-    manifest = {"format": kind, "version": version, "content": _encode(record, members)}
-    members[MANIFEST] = json.dumps(manifest, indent=1, allow_nan=False).encode()
+def save(path: Path, kind: str, version: int, record: object) -> None:
     with atomic.writing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, data in members.items():
-            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED, 1)
+        manifest = {"format": kind, "version": version, "content": _encode(record, archive)}
+        _add(archive, MANIFEST, json.dumps(manifest, indent=1, allow_nan=False).encode())
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> bytes:

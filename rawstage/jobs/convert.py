@@ -56,7 +56,9 @@ class Job:
 def describe(options: OutputOptions) -> str:
     """The options that shape an output. Files among them count by their content."""
     effective = replace(
-        options, depth=options.bits, color_space=None if options.for_editor else options.space
+        options,
+        depth=options.output_depth,
+        color_space=None if options.for_editor else options.space,
     )
     values: dict[str, Any] = {
         each.name: value
@@ -86,7 +88,7 @@ def _convert_one(task: Task, job: Job, decoders: decoder.Decoders) -> Result:
     options = job.options
 
     def produce(target: Path, stamp: Stamp, replace: bool) -> tuple[str, list[str]]:
-        capture = decoders.read(str(task.source), options.pattern, options.black, options.white)
+        capture = decoders.read(str(task.source), options.overrides)
         plan_with_masters, write_output = _writer()
         plan = plan_with_masters(capture, options)
         write_output(plan, options, target, stamp, replace)

@@ -146,8 +146,9 @@ class Rendering:
         return self._last.make(self._last.regions(region), [])
 
     @forks.delayed()
-    def array(self) -> NDArray[Any]:
-        result = np.empty(self.shape, self.dtype)
+    def array(self, out: Pixels | None = None) -> NDArray[Any]:
+        """The whole result, in `out` if that is given: C-contiguous, of this shape and type."""
+        result = np.empty(self.shape, self.dtype) if out is None else out
         deque(self._run(lambda top, bottom: result[top:bottom]), 0)
         return result
 

@@ -16,6 +16,7 @@ import time
 from typing import IO, TYPE_CHECKING, Any
 
 from rawstage.errors import FileError, cause
+from rawstage.options import Overrides
 
 if TYPE_CHECKING:
     from rawstage.core.capture import Capture
@@ -138,13 +139,13 @@ def _serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a stray print must not land among the replies
-    from rawstage.files.read.sources import read
+    from rawstage.files.read.sources import read, read_capture
 
     requests = os.fdopen(0, "rb")
     while requests.peek(1):
         request = _receive(requests)
         try:
-            _send(replies, read(*request))
+            _send(replies, (read_capture if isinstance(request[1], Overrides) else read)(*request))
         except Exception as error:
             _send(replies, cause(error))
 
