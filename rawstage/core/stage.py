@@ -39,6 +39,11 @@ class Patch:
     def mapped(self, region: Region, change: Rearrangement) -> "Patch":
         return self.successor(region, np.ascontiguousarray(change(self.values)), change)
 
+    def within(self, region: Region) -> "Patch":
+        if region == self.region:
+            return self
+        return self.mapped(region, lambda each: each[region.inside(self.region)])
+
     def cropped(self, region: Region, values: Floats) -> "Patch":
         return self.successor(region, values, lambda each: each[region.inside(self.region)])
 
