@@ -17,8 +17,9 @@ SRGB_TO_XYZ = np.array(
 
 def mosaic_of(rgb: np.ndarray, pattern: str = "RGGB") -> np.ndarray:
     mosaic = np.empty(rgb.shape[:2], rgb.dtype)
-    for (y, x), letter in zip(np.ndindex(2, 2), pattern, strict=True):
-        mosaic[y::2, x::2] = rgb[y::2, x::2, "RGB".index(letter)]
+    side = round(len(pattern) ** 0.5)
+    for (y, x), letter in zip(np.ndindex(side, side), pattern, strict=True):
+        mosaic[y::side, x::side] = rgb[y::side, x::side, "RGB".index(letter)]
     return mosaic
 
 
