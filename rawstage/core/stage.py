@@ -70,6 +70,14 @@ class Stage:
     def pointwise(self) -> bool:
         return not self.halo and self.scale == 1 and type(self).needs is Stage.needs
 
+    def extended(self, patch: Patch, region: Region) -> Patch:
+        """Filled past the image's edge by mirroring about it, which keeps a Bayer pattern."""
+        if patch.region == region:
+            return patch
+        top, left, bottom, right = np.abs(np.subtract(region, patch.region))
+        widths = ((0, 0), (top, bottom), (left, right))
+        return patch.mapped(region, lambda array: np.pad(array, widths, "reflect"))
+
     def apply(self, patch: Patch, region: Region) -> Patch:
         """Make `region` of the output from `patch`, which holds `needs(region)`."""
         raise NotImplementedError
