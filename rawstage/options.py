@@ -15,6 +15,8 @@ Quality = Literal["fast", "standard", "best"]
 Pattern = Literal["RGGB", "BGGR", "GRBG", "GBRG"]
 ColorSpace = Literal["srgb", "display-p3", "adobe-rgb", "prophoto", "rec2020", "camera"]
 
+_DEPTHS = {"dng": (16, 32), "jpeg": (8,)}  # TIFF has them all
+
 
 def _white_balance(value: Any) -> Any:
     kelvin = number(1700, 25000)
@@ -25,6 +27,12 @@ def _white_balance(value: Any) -> Any:
         except (TypeError, ValueError):
             pass
     raise ValueError("camera, auto, daylight, none, 1700 to 25000 kelvin, or three gains above 0")
+
+
+def _lens(value: Any) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError("the name of a lens")
+    return value.strip()
 
 
 def _exposure(value: Any) -> Any:
@@ -144,6 +152,13 @@ class Options(Overrides):
     orientation: Literal["camera", "sensor"] = FRAMING.choice(
         "camera", ("camera", "sensor"), "Turn upright, or keep the sensor's rows."
     )
+    resize: int | None = FRAMING.option(
+        None, number(1, 65500, int), "PIXELS", "Make the long side this many pixels."
+    )
+    fix_lens: bool = FRAMING.flag("Correct distortion, vignetting and lateral color.")
+    lens: str | None = FRAMING.option(
+        None, _lens, "NAME", "Correct for this lens, in place of the one that the file names."
+    )
     fix_hot_pixels: bool = SENSOR.flag("Find and replace hot and dead pixels.")
     fix_chromatic_aberration: bool = FRAMING.flag("Measure and undo lateral color fringes.")
     dark: Paths = SENSOR.option(
@@ -160,6 +175,8 @@ class Options(Overrides):
         super()._refuse_conflicts()
         if (self.gray_card or self.gray_region) and self.white_balance != "camera":
             raise InputError("give either white_balance or a gray card or region, not both")
+        if self.measure and (self.fix_lens or self.lens):
+            raise InputError("measure leaves what the lens did; use linear to correct it")
         if self.measure and self.balances:
             raise InputError("measure applies no white balance; use linear for that")
         if self.measure and (self.exposure or self.color_space not in (None, "camera")):
@@ -202,18 +219,28 @@ class OutputOptions(Options):
     format: Literal["tiff", "dng", "jpeg"] = OUTPUT.choice(
         "tiff", ("tiff", "dng", "jpeg"), "dng is linear camera RGB, to edit as a RAW."
     )
-    compression: Literal["none", "deflate"] = OUTPUT.choice(
-        "none", ("none", "deflate"), "For TIFF."
+    compression: Literal["none", "deflate", "lossless"] = OUTPUT.choice(
+        "none", ("none", "deflate", "lossless"), "lossless is for DNG, and means deflate for TIFF."
     )
-    no_location: bool = OUTPUT.flag("Leave GPS data out.")
+    jpeg_quality: int | None = OUTPUT.option(
+        None, number(1, 100, int), "N", "From 1 to 100. Default: 95."
+    )
+    no_location: bool = OUTPUT.flag("Leave out positions, place names and addresses.")
     overwrite: bool = RUNNING.flag("Replace an earlier output.", True)
 
     def _refuse_conflicts(self) -> None:
         super()._refuse_conflicts()
-        if self.format != "tiff" and (self.measure or self.compression != "none"):
-            raise InputError(f"measure and compression are for TIFF, not {self.format.upper()}")
-        if self.format != "tiff" and self.depth not in (None, 16 if self.for_editor else 8):
-            raise InputError(f"{self.format.upper()} cannot have a depth of {self.depth}")
+        name = self.format.upper()
+        if self.format != "tiff" and self.measure:
+            raise InputError(f"measure is for TIFF, not {name}")
+        if self.format == "jpeg" and self.compression != "none":
+            raise InputError("compression is for TIFF and DNG; JPEG takes jpeg_quality")
+        if self.format == "dng" and self.compression == "deflate":
+            raise InputError("deflate is for TIFF; a DNG's compression is called lossless")
+        if self.format != "jpeg" and self.jpeg_quality is not None:
+            raise InputError(f"jpeg_quality is for JPEG, not {name}")
+        if self.format != "tiff" and self.depth not in (None, *_DEPTHS[self.format]):
+            raise InputError(f"{name} cannot have a depth of {self.depth}")
         if self.for_editor and self.color_space not in (None, "camera"):
             raise InputError("a DNG holds camera RGB, so it takes no color space")
 

@@ -17,7 +17,7 @@ from rawstage.core.cfa import RGGB
 from rawstage.core.colorchecker import CLASSIC
 from rawstage.core.regions import whole
 from rawstage.files.metadata import containers
-from rawstage.files.metadata.exif import read_metadata
+from rawstage.files.metadata.reading import read_metadata
 from rawstage.files.read.opcodes import with_opcodes
 from rawstage.files.read.references import read_references
 

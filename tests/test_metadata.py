@@ -1,7 +1,6 @@
 import json
 import struct
 import subprocess
-from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -14,9 +13,9 @@ from synthetic.dng import GAINS, opcodes
 
 import rawstage
 from rawstage.files.metadata import containers
-from rawstage.files.metadata.exif import read_metadata
-from rawstage.files.metadata.stamp import Stamp
+from rawstage.files.metadata.reading import read_metadata
 
+LOSSLESS = {"format": "dng", "compression": "lossless"}
 TAGS = {
     "Artist": "Zoë <&> Example",
     "Copyright": "All rights reserved",
@@ -61,7 +60,7 @@ def tagged(tmp_path):
 
 @needs("exiftool")
 @pytest.mark.parametrize(
-    "options", [{}, {"compression": "deflate"}, {"format": "jpeg"}, {"format": "dng"}]
+    "options", [{}, {"compression": "deflate"}, {"format": "jpeg"}, {"format": "dng"}, LOSSLESS]
 )
 def test_outputs_keep_metadata_and_validate(tagged, tmp_path, options):
     [result] = rawstage.convert(tagged, tmp_path / "out", **options)
@@ -69,6 +68,8 @@ def test_outputs_keep_metadata_and_validate(tagged, tmp_path, options):
     wanted = TAGS | {"Make": "Acme", "Model": "One", "ISO": 100, "ExposureTime": 0.01}
     assert {name: found.get(name) for name in wanted} == wanted
     assert exiftool(result.output, "-validate")["Validate"].split()[0] == "0"
+    warnings = subprocess.check_output(["exiftool", "-validate", "-warning", "-a", result.output])
+    assert b"Missing" not in warnings
     assert "CFAPattern2" not in found
     assert rawstage.convert(tagged, tmp_path / "out", **options)[0].status == "skipped"
     [private] = rawstage.convert(tagged, tmp_path / "private", no_location=True, **options)
@@ -87,11 +88,6 @@ def test_info(tagged, tmp_path):
     )
     assert (done.returncode, bad["error"]) == (1, "no such file or directory")
     assert "lens: 35mm F2" in cli("info", tagged).stdout
-
-
-def test_users_text_stays_text_in_xmp():
-    packet = ElementTree.fromstring(Stamp("0", "{}", 'a"<b>&\n\udce9').xmp())
-    assert packet[0][0].get("{urn:rawstage:1/}notes") == 'a"<b>&'
 
 
 @pytest.mark.parametrize("depth", [8, 16, 32])
@@ -141,9 +137,44 @@ def test_editors_render_a_linear_dng_as_they_do_the_original(tmp_path, render):
     path = photograph(
         tmp_path / "a.dng", colors.repeat(140, 0).repeat(200, 1), tags=[(274, "H", 1, 6)]
     )
-    [result] = rawstage.convert(path, tmp_path / "out", format="dng")
-    original, ours = (render(each)[100::200, 70::140] for each in (path, result.output))
-    np.testing.assert_allclose(ours, original, atol=0.02)
+    original = render(path)[100::200, 70::140]
+    for options in ({"format": "dng"}, LOSSLESS):
+        [result] = rawstage.convert(
+            path, tmp_path / "-".join(map(str, options.values())), **options
+        )
+        ours = render(result.output)[100::200, 70::140]
+        np.testing.assert_allclose(ours, original, atol=0.02, err_msg=str(options))
+
+
+@pytest.mark.parametrize("depth", [16, 32])
+def test_a_lossless_dng_is_smaller_and_has_the_same_pixels(tmp_path, depth):
+    path = photograph(tmp_path / "a.dng", scene(300, 520))
+    [plain] = rawstage.convert(path, tmp_path / "plain", format="dng", depth=depth)
+    [small] = rawstage.convert(path, tmp_path / "small", depth=depth, **LOSSLESS)
+    np.testing.assert_array_equal(*(rawstage.read(each.output).pixels for each in (plain, small)))
+    assert small.output.stat().st_size < 0.9 * plain.output.stat().st_size
+
+
+@needs("exiftool")
+@pytest.mark.parametrize("options, quality", [({}, 95), ({"jpeg_quality": 60}, 60)])
+def test_jpeg_quality(tmp_path, options, quality):
+    path = photograph(tmp_path / "a.dng", scene())
+    [result] = rawstage.convert(path, tmp_path, format="jpeg", **options)
+    assert exiftool(result.output, "-JPEGQualityEstimate")["JPEGQualityEstimate"] == quality
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"jpeg_quality": 80},
+        {"format": "jpeg", "compression": "lossless"},
+        {"format": "dng", "compression": "deflate"},
+        {"measure": True, "fix_lens": True},
+    ],
+)
+def test_options_that_cannot_apply_are_refused(tmp_path, options):
+    with pytest.raises(rawstage.InputError):
+        rawstage.convert(photograph(tmp_path / "a.dng", scene()), tmp_path / "out", **options)
 
 
 def test_a_linear_dng_has_a_preview_and_develops_as_the_original_does(tmp_path):

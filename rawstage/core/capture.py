@@ -9,8 +9,10 @@ from rawstage.core.arrays import Floats, Integers, Pixels
 from rawstage.core.camera_color import CameraColor
 from rawstage.core.cfa import Cfa
 from rawstage.core.identity import Camera
+from rawstage.core.lens import Fault, LensCurves
 from rawstage.core.records import Noise
 from rawstage.core.regions import Region, Size
+from rawstage.core.tags import Tags
 from rawstage.errors import InputError
 
 MAX_PIXELS = 512_000_000
@@ -69,7 +71,13 @@ class Metadata:
     exposure_time: float | None = None
     aperture: float | None = None
     focal_length: float | None = None
-    tags: dict[str, Any] = field(default_factory=dict)  # what outputs keep, by EXIF name
+    tags: Tags = field(default_factory=dict)  # what outputs keep
+    held_back: float = 0.0  # stops of exposure, as the camera recorded them
+    adobe_rgb: bool = False  # whether the camera's previews are in that color space
+    sensor_diagonal: float = 0.0  # in millimeters, where the maker records it
+    lens_curves: LensCurves = field(default_factory=LensCurves)  # as the maker embedded them
+    corrected: frozenset[Fault] = frozenset()  # the lens's faults that the pixels no longer have
+    notes: tuple[str, ...] = ()  # for the user: metadata that could not be read
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,16 @@
 """What is known of a lens's faults: as measured for a profile, or as curves along the radius."""
 
 from dataclasses import dataclass
+from enum import Enum
 from typing import NamedTuple
+
+import numpy as np
 
 from rawstage.core.arrays import Floats
 from rawstage.core.regions import Size
 from rawstage.errors import require
+
+RADII = np.linspace(0, 1.5, 301)  # where formulas are sampled; a corner's true radius can pass 1
 
 
 @dataclass(frozen=True)
@@ -29,11 +34,36 @@ class Lens:
         require(min(self.focal) > 0, "a lens's focal length is not positive")
 
 
+class Fault(Enum):
+    """In the order of the fields of `LensCurves`."""
+
+    DISTORTION = "distortion"
+    LATERAL_COLOR = "lateral color"
+    VIGNETTING = "vignetting"
+
+
+# Adobe's XMP properties, by which a file says that a fault is gone from its pixels.
+ALREADY_APPLIED = {
+    Fault.DISTORTION: "aux:DistortionCorrectionAlreadyApplied",
+    Fault.LATERAL_COLOR: "aux:LateralChromaticAberrationCorrectionAlreadyApplied",
+    Fault.VIGNETTING: "aux:VignetteCorrectionAlreadyApplied",
+}
+_PLAUSIBLE = ((0.5, 2.0), (0.98, 1.02), (0.5, 32.0))  # the least and the most of each curve
+
+
 class Curve(NamedTuple):
-    """Values to interpolate, by the distance from the frame's center in half-diagonals."""
+    """Values by the distance from the frame's center, which is 1 in its corners."""
 
     radii: Floats  # [n], rising
     values: Floats  # [n], or [2, n] for red and blue
+
+    def corrects(self, least: float, most: float) -> bool:
+        """Whether it is well formed, stays in this range within the frame, and is not all ones."""
+        if len(self.radii) < 2 or not (np.diff(self.radii) > 0).all():
+            return False
+        inside = self.values[..., self.radii <= 1]
+        in_range = ((inside >= least) & (inside <= most)).all()
+        return bool(in_range and (inside != 1).any() and np.isfinite(self.values).all())
 
 
 class LensCurves(NamedTuple):
@@ -45,3 +75,10 @@ class LensCurves(NamedTuple):
     lateral_color: Curve | None = None
     # The gain that evens it out, by the radius on the sensor.
     vignetting: Curve | None = None
+
+    def plausible(self) -> "LensCurves":
+        """Less the curves that are empty or absurd."""
+        pairs = zip(self, _PLAUSIBLE, strict=True)
+        return LensCurves(
+            *(each if each and each.corrects(*limits) else None for each, limits in pairs)
+        )

@@ -1,11 +1,9 @@
 """A finished picture, as a TIFF, PNG or JPEG holds it."""
 
 from dataclasses import dataclass, field
-from typing import Any
-
-import numpy as np
 
 from rawstage.core.arrays import Pixels
+from rawstage.core.tags import Tags
 
 
 @dataclass(frozen=True)
@@ -13,8 +11,9 @@ class Picture:
     pixels: Pixels  # [rows, columns, 1 to 4]: gray or RGB, then alpha if the count is even
     icc: bytes | None = None
     orientation: int = 1
-    tags: dict[str, Any] = field(default_factory=dict)
+    tags: Tags = field(default_factory=dict)
     png_chunks: tuple[tuple[bytes, bytes], ...] = ()  # PNG's other ways to say what values mean
+    notes: tuple[str, ...] = ()  # for the user: metadata that could not be read
 
     @property
     def color(self) -> Pixels:
@@ -26,4 +25,4 @@ class Picture:
 
     @property
     def white(self) -> float:
-        return 1.0 if self.pixels.dtype.kind == "f" else float(np.iinfo(self.pixels.dtype).max)
+        return 1.0 if self.pixels.dtype.kind == "f" else 256.0**self.pixels.itemsize - 1

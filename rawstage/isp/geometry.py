@@ -1,13 +1,21 @@
-"""Stages that move pixels: lens distortion, pixel aspect and crop."""
+"""Stages that move pixels: pixel aspect, size and crop."""
 
+import math
 from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from rawstage.core.arrays import Floats, Pixels, Real
+from rawstage.core.arrays import Floats, Integers, Pixels, Real
 from rawstage.core.regions import Region, Size
 from rawstage.core.stage import Patch, Stage
 from rawstage.runtime.jit import helper, kernel
+
+LOBES = 3
+SHRINK_STEP = 4
+SHRINK_SOURCE_BLOCK = (256, 1024)  # about how much of its input a block is made from
+SQUARE_ENOUGH = 0.005  # of a pixel's aspect, from 1
 
 
 @helper
@@ -43,60 +51,130 @@ def sample(plane: Pixels, rows: Pixels, columns: Pixels) -> Floats:
     return result
 
 
-class Resample(Stage):
-    """Takes each output pixel from wherever `sources` says, inside an image of size `extent`."""
-
-    halo, extent = 3, (0, 0)
-
-    def sources(self, rows: Floats, columns: Floats) -> list[tuple[Floats, Floats]]:
-        """For each color, or once for all three."""
-        raise NotImplementedError
-
-    def needs(self, region: Region) -> Region:
-        rows = np.linspace(region.top, region.bottom, 9)[:, None]
-        places = self.sources(rows, np.linspace(region.left, region.right, 17))
-        low = [np.clip(min(p[n].min() for p in places), 0, self.extent[n] - 1) for n in (0, 1)]
-        high = [np.clip(max(p[n].max() for p in places), 0, self.extent[n] - 1) for n in (0, 1)]
-        return Region(*map(int, low + high)).grown(self.halo + 1)
-
-    def apply(self, patch: Patch, region: Region) -> Patch:
-        rows, columns = (np.arange(s.start, s.stop, dtype=np.float32) for s in region.slices)
-        places = [
-            (
-                y.clip(0, self.extent[0] - 1) - patch.region.top,
-                x.clip(0, self.extent[1] - 1) - patch.region.left,
-            )
-            for y, x in self.sources(rows[:, None], columns)
-        ]
-        planes = [sample(plane, *places[n % len(places)]) for n, plane in enumerate(patch.values)]
-        nearest = tuple(each.round().astype(int) for each in places[0])
-        return patch.successor(region, np.stack(planes), lambda each: each[:, *nearest])
+def cubic_weights(fractions: Floats) -> Floats:
+    """[n, 4]: for the samples at -1, 0, 1 and 2, seen from so far past the one at 0."""
+    return np.stack(_cubic_weights.py_func(fractions), 1).astype(np.float32)  # type: ignore[attr-defined]
 
 
 def squared(size: Size, aspect: float) -> Size:
     """The size at which pixels are square, by adding rows or columns."""
-    if abs(aspect - 1) <= 0.005:
+    if abs(aspect - 1) <= SQUARE_ENOUGH:
         return size
     return int(size[0] / min(aspect, 1) + 0.5), int(size[1] * max(aspect, 1) + 0.5)
 
 
-class Resize(Resample):
+@kernel
+def _filter_rows(values: Floats, taps: "Taps", floored: bool, result: Floats) -> None:
+    """With `floored`, no result is below the least value that went into it."""
+    starts, weights = taps
+    least = np.empty(values.shape[2], np.float32)
+    for channel in range(len(values)):
+        for row in range(len(starts)):
+            total = result[channel, row]
+            total[:] = 0
+            least[:] = np.inf if floored else -np.inf
+            for tap in range(weights.shape[1]):
+                line = values[channel, starts[row] + tap]
+                weight = weights[row, tap]
+                for x in range(len(line)):
+                    total[x] += weight * line[x]
+                    least[x] = min(least[x], line[x])
+            for x in range(len(total)):
+                total[x] = max(total[x], least[x])
+
+
+class Taps(NamedTuple):
+    """For each output pixel along one axis, the input pixels that make it."""
+
+    starts: Integers  # [n]
+    weights: Floats  # [n, taps]
+
+
+class Resize(Stage):
+    """Cubic interpolation. It filters nothing out, so for fewer pixels see `resizing`."""
+
+    floored = False
+
     def __init__(self, size: Sequence[int], wanted: Size) -> None:
-        self.extent, self.wanted = (size[0], size[1]), wanted
+        self.extent = (size[0], size[1])
+        self.wanted = wanted
 
     @property
     def idle(self) -> bool:
         return self.extent == self.wanted
 
+    def taps(self, centers: Floats, step: float) -> Taps:
+        before = np.floor(centers)
+        return Taps(before.astype(int) - 1, cubic_weights(centers - before))
+
+    @cached_property
+    def _axes(self) -> list[Taps]:
+        steps = np.divide(self.extent, self.wanted)
+        return [
+            self.taps((np.arange(length) + 0.5) * step - 0.5, step)
+            for length, step in zip(self.wanted, steps, strict=True)
+        ]
+
     def size(self, size: Size) -> Size:
         return self.wanted
 
-    def sources(self, rows: Floats, columns: Floats) -> list[tuple[Floats, Floats]]:
-        down, across = (self.extent[n] / self.wanted[n] for n in (0, 1))
-        return [((rows + 0.5) * down - 0.5, (columns + 0.5) * across - 0.5)]
+    def needs(self, region: Region) -> Region:
+        down, across = self._axes
+        return Region(
+            int(down.starts[region.top]),
+            int(across.starts[region.left]),
+            int(down.starts[region.bottom - 1]) + down.weights.shape[1],
+            int(across.starts[region.right - 1]) + across.weights.shape[1],
+        )
+
+    def apply(self, patch: Patch, region: Region) -> Patch:
+        values = patch.values
+        nearest = []
+        for axis, part, first in zip(self._axes, region.slices, patch.region[:2], strict=True):
+            taps = Taps(axis.starts[part] - first, axis.weights[part])
+            result = np.empty((len(values), len(taps.starts), values.shape[2]), np.float32)
+            _filter_rows(values, taps, self.floored, result)
+            values = np.ascontiguousarray(result.swapaxes(1, 2))
+            nearest.append(taps.starts + taps.weights.argmax(1))
+        return patch.successor(region, values, lambda each: each[:, nearest[0]][..., nearest[1]])
+
+
+class Shrink(Resize):
+    """A Lanczos filter, as wide as the output's pixels. Expects linear light.
+
+    In linear light its negative lobes would draw a black rim around every highlight, so results
+    are held up to the darkest pixel nearby.
+    """
+
+    floored = True
+
+    def __init__(self, size: Size, wanted: Size) -> None:
+        super().__init__(size, wanted)
+        rows, columns = np.minimum(np.divide(wanted, size), 1) * SHRINK_SOURCE_BLOCK
+        self.block = (math.ceil(rows), math.ceil(columns))
+
+    def taps(self, centers: Floats, step: float) -> Taps:
+        step = max(step, 1)
+        starts = np.ceil(centers - LOBES * step).astype(int)
+        places = starts[:, None] + np.arange(math.ceil(2 * LOBES * step))
+        distances = (places - centers[:, None]) / step
+        weights = np.sinc(distances) * np.sinc(distances / LOBES) * (abs(distances) < LOBES)
+        return Taps(starts, (weights / weights.sum(1, keepdims=True)).astype(np.float32))
+
+
+def resizing(size: Size, wanted: Size) -> list[Stage]:
+    """Stages from one size to any other. A great reduction takes several, to bound its memory."""
+    if wanted[0] >= size[0] and wanted[1] >= size[1]:
+        return [Resize(size, wanted)]
+    if max(np.divide(size, wanted)) <= 2 * SHRINK_STEP:
+        return [Shrink(size, wanted)]
+    rows, columns = np.maximum(np.floor_divide(size, SHRINK_STEP), wanted).tolist()
+    return [Shrink(size, (rows, columns)), *resizing((rows, columns), wanted)]
 
 
 class Crop(Stage):
+    """Keeps one region, which must lie inside the picture."""
+
     def __init__(self, kept: Region) -> None:
         self.kept = kept
 

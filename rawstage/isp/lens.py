@@ -1,24 +1,218 @@
-"""Undoes a lens's distortion."""
+"""Undoes a lens's distortion and lateral chromatic aberration, and maps its vignetting.
+
+A place in a picture is a complex number: the column, plus i times the row. A mapping takes places
+in the corrected picture to where the lens put them, with a first axis of 1, or 3 for the colors.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
 
 from rawstage.core.arrays import Floats
-from rawstage.core.capture import Warp
-from rawstage.core.regions import Size
-from rawstage.isp.geometry import Resample
+from rawstage.core.capture import GainMap, Warp
+from rawstage.core.lens import Curve, Lens
+from rawstage.core.regions import Region, Size, whole
+from rawstage.core.stage import Patch, Stage
+from rawstage.isp.geometry import cubic_weights
+from rawstage.runtime.jit import kernel
+from rawstage.runtime.sampling import weighted_square
+
+Places = NDArray[np.complex128]  # [1 or 3 colors, rows, columns]
+Mapping = Callable[[Places], Places]
+
+GAIN_POINTS = 129
+MESH_CELLS = 192  # along the long side. Interpolating within one is right to 0.05 pixels at 24 MP
+PHASE_BITS = 10  # places are rounded to a thousandth of a pixel, to look their weights up
+FINE_BITS = 10  # more that are kept while stepping through a cell
+REACH = 3  # of the interpolation, with a pixel to spare
+_WEIGHTS = cubic_weights(np.arange(2**PHASE_BITS) / 2**PHASE_BITS)
 
 
-class Undistort(Resample):
-    def __init__(self, warp: Warp, size: Size, enlarged: float = 1) -> None:
-        self.extent, self.radius = size, warp.radius * enlarged
-        self.center = [float((each + 0.5) * enlarged - 0.5) for each in warp.center]
-        self.coefficients = warp.coefficients.tolist()
+def _polynomial(terms: Floats, center: complex, across: float, down: float) -> Mapping:
+    """Brown and Conrady's model, with four radial and two tangential terms for each color."""
+    k0, k1, k2, k3, t0, t1 = terms.T[..., None, None]
 
-    def sources(self, rows: Floats, columns: Floats) -> list[tuple[Floats, Floats]]:
-        y, x = (rows - self.center[0]) / self.radius, (columns - self.center[1]) / self.radius
-        radial, places = y * y + x * x, []
-        for k0, k1, k2, k3, t0, t1 in self.coefficients:
-            factor = k0 + radial * (k1 + radial * (k2 + radial * k3)) + 2 * t0 * y + 2 * t1 * x
-            down, across = factor * y + t0 * radial, factor * x + t1 * radial
-            places.append(
-                (self.center[0] + self.radius * down, self.center[1] + self.radius * across)
-            )
+    def mapping(places: Places) -> Places:
+        x = (places.real - center.real) / across
+        y = (places.imag - center.imag) / down
+        squared = x * x + y * y
+        factor = k0 + squared * (k1 + squared * (k2 + squared * k3)) + 2 * (t0 * y + t1 * x)
+        return (
+            center + across * (factor * x + t1 * squared) + 1j * down * (factor * y + t0 * squared)
+        )
+
+    return mapping
+
+
+def warp_mapping(warp: Warp) -> Mapping:
+    return _polynomial(warp.coefficients, complex(*warp.center[::-1]), warp.radius, warp.radius)
+
+
+def measured_mapping(lens: Lens) -> Mapping:
+    k1, k2, p1, p2, k3 = lens.distortion
+    return _polynomial(np.array([[1, k1, k2, k3, p1, p2]]), complex(*lens.center), *lens.focal)
+
+
+def _center(frame: Region) -> complex:
+    return complex(frame.left + frame.right - 1, frame.top + frame.bottom - 1) / 2
+
+
+def _half_diagonal(frame: Region) -> float:
+    return float(np.hypot(*frame.size)) / 2
+
+
+def _interpolated(radii: Floats, knots: Floats, values: Floats) -> Floats:
+    """Going straight on past the last knot: the sensor reaches a little beyond the frame."""
+    slope = (values[-1] - values[-2]) / (knots[-1] - knots[-2])
+    return np.interp(radii, np.r_[knots, knots[-1] + 1], np.r_[values, values[-1] + slope])
+
+
+def radial_mapping(curve: Curve, frame: Region) -> Mapping:
+    """Scales each place about the frame's center. A curve for red and blue leaves green."""
+    center = _center(frame)
+
+    def mapping(places: Places) -> Places:
+        offsets = places - center
+        radii = abs(offsets[0]) / _half_diagonal(frame)
+        ratios = [_interpolated(radii, curve.radii, each) for each in np.atleast_2d(curve.values)]
+        if len(ratios) == 2:
+            ratios.insert(1, np.ones_like(radii))
+        return center + offsets * np.stack(ratios)
+
+    return mapping
+
+
+def chained(mappings: Sequence[Mapping]) -> Mapping:
+    def mapping(places: Places) -> Places:
+        for each in mappings:
+            places = each(places)
         return places
+
+    return mapping
+
+
+def zooming(zoom: float | Floats, size: Size) -> Mapping:
+    center = _center(whole(size))
+    return lambda places: center + (places - center) / zoom
+
+
+def filling_zoom(mapping: Mapping, size: Size) -> float:
+    """The least zoom at which every pixel of the corrected picture comes from within the sensor."""
+    along = np.linspace(0, 1, 33)
+    bottom, right = np.subtract(size, 1)
+    rim = np.r_[along * right, along * right + 1j * bottom]
+    rim = np.r_[rim, 1j * along * bottom, 1j * along * bottom + right]
+    # From strong to weak, since polynomials fold back into the frame far outside it.
+    strong, weak = 2.0, 0.5
+    for _ in range(4):
+        zooms = np.linspace(strong, weak, 17)
+        seen = mapping(zooming(zooms[:, None], size)(rim[None, None]))
+        inside = (abs(seen.real - right / 2) <= right / 2) & (
+            abs(seen.imag - bottom / 2) <= bottom / 2
+        )
+        last = np.cumprod(inside.all((0, 2))[1:-1]).sum()
+        strong, weak = zooms[last : last + 2]
+    return float(strong)
+
+
+def vignetting_map(curve: Curve, frame: Region, size: Size) -> GainMap:
+    spacing = np.subtract(size, 1).clip(1) / (GAIN_POINTS - 1)
+    steps = np.arange(GAIN_POINTS)
+    places = steps * spacing[1] + 1j * steps[:, None] * spacing[0]
+    gains = _interpolated(abs(places - _center(frame)) / _half_diagonal(frame), *curve)
+    return GainMap(gains[None].astype(np.float32), (0, 0), tuple(spacing), whole(size))
+
+
+@kernel
+def _warp(
+    values: Floats,
+    mesh: Floats,
+    cell: int,
+    corner: Size,
+    limits: tuple[int, int, int, int],
+    weights: Floats,
+    result: Floats,
+) -> None:
+    """`mesh` has a row and a column of `values` for every `cell`-th pixel, from `corner` back.
+
+    Places are held within `limits`: the least row and column, then the greatest.
+    """
+    one = 1 << (PHASE_BITS + FINE_BITS)
+    phases = 1 << PHASE_BITS
+    stride = values.shape[2]
+    columns = result.shape[2]
+    for channel in range(len(values)):
+        nodes = mesh[channel % len(mesh)]
+        first = channel * values[0].size - stride - 1
+        for row in range(result.shape[1]):
+            above, rest = divmod(corner[0] + row, cell)
+            line = (nodes[above] + (nodes[above + 1] - nodes[above]) * (rest / cell)) * one
+            target = result[channel, row]
+            for node in range(len(line) - 1):
+                step_y = int((line[node + 1, 0] - line[node, 0]) / cell)
+                step_x = int((line[node + 1, 1] - line[node, 1]) / cell)
+                left = node * cell - corner[1]
+                skipped = max(-left, 0)
+                fine_y = int(line[node, 0]) + skipped * step_y + (1 << FINE_BITS - 1)
+                fine_x = int(line[node, 1]) + skipped * step_x + (1 << FINE_BITS - 1)
+                for column in range(left + skipped, min(left + cell, columns)):
+                    y = min(max(fine_y >> FINE_BITS, limits[0] * phases), limits[2] * phases)
+                    x = min(max(fine_x >> FINE_BITS, limits[1] * phases), limits[3] * phases)
+                    square = first + (y >> PHASE_BITS) * stride + (x >> PHASE_BITS)
+                    target[np.uint64(column)] = weighted_square(
+                        values, square, stride, weights, y & (phases - 1), x & (phases - 1)
+                    )
+                    fine_y += step_y
+                    fine_x += step_x
+
+
+def rescaled(places: Places, size: Sequence[float], wanted: Sequence[float]) -> Places:
+    """The same places of a picture, once it has another size."""
+    x = (places.real + 0.5) * (wanted[1] / size[1]) - 0.5
+    y = (places.imag + 0.5) * (wanted[0] / size[0]) - 0.5
+    return x + 1j * y
+
+
+class Undistort(Stage):
+    """Makes a picture of the size `wanted`, each pixel from where the mapping says, in one step.
+
+    Expects linear light whose highlights are mended, so no clip mask travels on. Leaves any
+    great reduction to `Shrink`. Past the edge of its input, the edge repeats.
+    """
+
+    def __init__(self, mapping: Mapping, size: Size, wanted: Size) -> None:
+        self.extent = size
+        self.wanted = wanted
+        self.cell = -(-max(wanted) // MESH_CELLS)
+        rows, columns = (np.arange((side - 1) // self.cell + 2) * self.cell for side in wanted)
+        places = mapping((columns + 1j * rows[:, None])[None])
+        self.mesh = np.stack([places.imag, places.real], -1)  # [colors, rows, columns, 2]
+
+    def _nodes(self, region: Region) -> Floats:
+        top, left = (edge // self.cell for edge in region[:2])
+        bottom, right = ((edge - 1) // self.cell + 2 for edge in region[2:])
+        return self.mesh[:, top:bottom, left:right]
+
+    def _span(self, region: Region) -> Region:
+        """Of the input pixels that are nearest to the region's places, the first and the last."""
+        nodes = self._nodes(region)
+        rows, columns = nodes[..., 0], nodes[..., 1]
+        edges = (rows.min(), columns.min(), rows.max() + 1, columns.max() + 1)
+        return Region(
+            *(min(max(int(e), 0), n - 1) for e, n in zip(edges, self.extent * 2, strict=True))
+        )
+
+    def size(self, size: Size) -> Size:
+        return self.wanted
+
+    def needs(self, region: Region) -> Region:
+        return self._span(region).grown(REACH)
+
+    def apply(self, patch: Patch, region: Region) -> Patch:
+        limits = whole(patch.region.size).grown(-REACH)
+        corner = (region.top % self.cell, region.left % self.cell)
+        nodes = self._nodes(region) - patch.region[:2]
+        result = np.empty((len(patch.values), *region.size), np.float32)
+        _warp(patch.values, nodes, self.cell, corner, (*limits,), _WEIGHTS, result)
+        return Patch(region, result)

@@ -4,11 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from rawstage.core.arrays import Pixels
+from rawstage.core.arrays import Floats, Pixels
 from rawstage.core.camera_color import CameraColor, Illuminant
 from rawstage.core.spaces import SPACES
+from rawstage.core.tags import Tags
 from rawstage.files import atomic
-from rawstage.files.metadata import exif
+from rawstage.files.metadata import catalog, exif
 from rawstage.files.metadata.icc import icc_profile
 from rawstage.files.metadata.stamp import Stamp
 from rawstage.files.write.dng import EditorSettings, write_dng
@@ -16,6 +17,7 @@ from rawstage.files.write.tiff import write_tiff
 from rawstage.isp.color.matrix import Transform
 from rawstage.options import Options, OutputOptions
 from rawstage.pipeline import finish
+from rawstage.pipeline.framing import editor_crop, framed_tags
 from rawstage.pipeline.order import render
 from rawstage.pipeline.plan import Plan
 from rawstage.profiles import library
@@ -28,16 +30,23 @@ def _editor_settings(plan: Plan) -> EditorSettings:
     headroom = plan.corrections.headroom()
     stages = [Transform(plan.exposure * coloring.to_srgb), *finish.tone(Options())]
 
-    def preview(stored: Pixels) -> Pixels:
-        light = np.minimum(stored * (coloring.gains * headroom / 65535), headroom)
+    def preview(stored: Floats) -> Pixels:
+        light = np.minimum(stored * (coloring.gains * headroom), headroom)
         return Rendering(light, stages, np.uint8, threads=options.threads).array()
 
     gains = coloring.shot_gains if options.white_balance == "none" else coloring.gains
     color = coloring.camera
     if coloring.charted:
         color = CameraColor(gains, (Illuminant.balanced_by(gains, coloring.to_srgb),))
-    crop = None if options.crop else plan.camera_crop
+    crop = editor_crop(plan)
     return EditorSettings(color, gains, np.log2(plan.exposure * headroom), plan.flip, crop, preview)
+
+
+def _tags(plan: Plan, options: OutputOptions, rendering: Rendering) -> Tags:
+    is_srgb = options.space == "srgb" and not (options.linear or options.for_editor)
+    tags = framed_tags(plan, rendering.flip)
+    tags["ColorSpace"] = (exif.SRGB if is_srgb else exif.UNCALIBRATED,)
+    return catalog.without_location(tags) if options.no_location else tags
 
 
 def write_output(
@@ -49,22 +58,21 @@ def write_output(
     rendering: Rendering | None = None,
 ) -> None:
     rendering = rendering or render(plan)
-    tags = plan.capture.metadata.tags
     settings = _editor_settings(plan) if options.for_editor else None
-    tags = exif.without_location(tags) if options.no_location else tags
+    tags = _tags(plan, options, rendering)
     chosen = library.signature(plan.capture.metadata.camera) if options.profile is None else ""
-    xmp = Stamp(stamp.source, stamp.options, "; ".join(plan.notes), chosen).xmp()
+    stamp = Stamp(stamp.source, stamp.options, "; ".join(plan.notes), chosen)
     # Camera RGB gets no profile: any would mislabel it.
     icc = icc_profile(SPACES[options.space], options.linear) if options.space in SPACES else None
     with atomic.writing(path, replace) as file:
-        if settings:
-            write_dng(file, rendering.bands(), rendering.shape, tags, xmp, settings)
-        elif options.format == "jpeg":
+        if options.format == "jpeg":
             from rawstage.files.write.jpeg import write_jpeg
 
-            write_jpeg(file, rendering.array(), tags, xmp, icc)
+            write_jpeg(file, rendering.array(), tags, stamp, icc, options.jpeg_quality)
+            return
+        picture = (rendering.bands(), rendering.shape, rendering.dtype, tags, stamp)
+        compress = options.compression != "none"
+        if settings:
+            write_dng(file, *picture, settings, compress, options.threads)
         else:
-            picture = (rendering.bands(), rendering.shape, rendering.dtype)
-            write_tiff(
-                file, *picture, tags, xmp, icc, options.compression == "deflate", options.threads
-            )
+            write_tiff(file, *picture, icc, compress, options.threads)

@@ -11,7 +11,7 @@ from rawstage.core.regions import Region
 from rawstage.core.spaces import SRGB_CURVE
 from rawstage.core.stage import Patch, Stage
 from rawstage.files import atomic
-from rawstage.files.metadata import exif
+from rawstage.files.metadata import catalog
 from rawstage.files.metadata.stamp import Stamp
 from rawstage.files.write.pictures import write_picture
 from rawstage.isp.color.transfer import Encode
@@ -100,10 +100,18 @@ def write_enlarged(
         color = np.concatenate(
             [color, rendered(alpha, [*doubling(alpha), resize], options.threads)], 2
         )
-    tags = exif.without_location(picture.tags) if options.no_location else picture.tags
+    tags = catalog.magnified(picture.tags, *np.divide(color.shape[:2], picture.pixels.shape[:2]))
+    if options.no_location:
+        tags = catalog.without_location(tags)
     if options.prior is not None:
         from rawstage.jobs.prior import declared
 
         tags = declared(tags)
     with atomic.writing(target, replacing) as file:
-        write_picture(file, replace(picture, pixels=color, tags=tags), target.suffix, stamp.xmp())
+        write_picture(
+            file,
+            replace(picture, pixels=color, tags=tags),
+            target.suffix,
+            stamp,
+            options.jpeg_quality,
+        )

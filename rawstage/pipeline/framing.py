@@ -1,17 +1,123 @@
-"""Sets up the stages that move pixels: lens distortion, pixel aspect and crop."""
+"""Sets up the stages that move pixels, and keeps the metadata true to what they do."""
 
+import math
+
+import numpy as np
+
+from rawstage.core.capture import MAX_PIXELS
+from rawstage.core.lens import ALREADY_APPLIED
+from rawstage.core.regions import Region, Size, whole
 from rawstage.core.stage import Stage
-from rawstage.isp.geometry import Crop, Resize
-from rawstage.isp.lens import Undistort
+from rawstage.core.tags import Tags
+from rawstage.errors import InputError
+from rawstage.files.metadata import catalog, exif
+from rawstage.isp.geometry import Crop, resizing
+from rawstage.isp.lens import Places, Undistort, chained, rescaled
+from rawstage.pipeline.lenses import MARGINS, lens_frame
 from rawstage.pipeline.plan import Plan
+
+TRANSPOSED = 4  # in LibRaw's code for a turn
+SAME_FIELD = 0.02  # the 35 mm focal length is a whole number, and no more exact than this
+
+
+def _window(plan: Plan) -> Region:
+    """What is kept of `plan.square_size`."""
+    return (plan.camera_crop if plan.options.crop else None) or whole(plan.square_size)
+
+
+def _scaled(region: Region, size: Size, wanted: Size) -> Region:
+    """The same part of a picture once it has another size, and never empty."""
+    edges = np.multiply(region, np.tile(np.divide(wanted, size), 2)).round().astype(int)
+    corner = np.minimum(edges[:2], np.subtract(wanted, 1))
+    return Region(*corner.tolist(), *np.maximum(edges[2:], corner + 1).tolist())
+
+
+def framed_size(plan: Plan) -> Size:
+    """Of the result, before it is turned."""
+    size = _window(plan).size
+    if plan.options.resize is None:
+        return size
+    rows, columns = (max(round(side * plan.options.resize / max(size)), 1) for side in size)
+    if rows * columns > MAX_PIXELS:
+        raise InputError(f"{columns}×{rows} is past the limit of {MAX_PIXELS // 10**6} megapixels")
+    return rows, columns
+
+
+def _undistorting(plan: Plan, size: Size, wanted: Size) -> Undistort:
+    """The one stage also crops, squares the pixels and enlarges."""
+    window = _window(plan)
+    lens = chained(plan.lens.mappings)
+
+    def mapping(places: Places) -> Places:
+        square = rescaled(places, wanted, window.size) + complex(window.left, window.top)
+        seen = lens(rescaled(square, plan.square_size, plan.capture.size))
+        return rescaled(seen, plan.capture.size, size)
+
+    return Undistort(mapping, size, wanted)
 
 
 def framing(plan: Plan) -> list[Stage]:
     size = plan.enlarged(plan.capture.size)
-    stages: list[Stage] = []
-    if plan.capture.warp and not plan.options.measure:
-        stages.append(Undistort(plan.capture.warp, size, plan.scale))
-    stages.append(Resize(size, plan.square_size))
-    if plan.options.crop and plan.camera_crop:
-        stages.append(Crop(plan.camera_crop))
-    return stages
+    window = _window(plan)
+    wanted = framed_size(plan)
+    if plan.lens.mappings:
+        larger = max(wanted, window.size)
+        return [_undistorting(plan, size, larger), *resizing(larger, wanted)]
+    kept = _scaled(window, plan.square_size, size)
+    cropping = [] if kept == whole(size) else [Crop(kept)]
+    return [*cropping, *resizing(kept.size, wanted)]
+
+
+def editor_crop(plan: Plan) -> Region | None:
+    """The camera's frame within the result, where that is still to be cropped to it."""
+    if plan.options.crop or plan.camera_crop is None:
+        return None
+    return _scaled(plan.camera_crop, plan.square_size, framed_size(plan))
+
+
+def _pixels_per_described(plan: Plan) -> float:
+    """Some cameras give the focal plane's resolution for their preview, not for the sensor."""
+    tags = plan.capture.metadata.tags
+    described = sorted(exif.number(tags, f"Pixel{axis}Dimension") for axis in "XY")
+    if not described[0]:
+        return 1.0
+    # A preview of another aspect still spans the frame one way.
+    ratio = min(np.divide(sorted(lens_frame(plan.capture).size), described))
+    return 1.0 if abs(ratio - 1) < MARGINS else float(ratio)
+
+
+def _with_sensor_size(plan: Plan) -> Tags:
+    """The tags, with a focal plane resolution that counts the capture's own pixels."""
+    shot = plan.capture.metadata
+    if "FocalPlaneXResolution" in shot.tags or not shot.sensor_diagonal:
+        ratio = _pixels_per_described(plan)
+        return catalog.magnified(shot.tags, ratio, ratio)
+    resolution = [10 * math.hypot(*lens_frame(plan.capture).size) / shot.sensor_diagonal]
+    return shot.tags | exif.cleaned(
+        {
+            "FocalPlaneXResolution": resolution,
+            "FocalPlaneYResolution": resolution,
+            "FocalPlaneResolutionUnit": [exif.CENTIMETER],
+        }
+    )
+
+
+def framed_tags(plan: Plan, flip: int) -> Tags:
+    """The source's tags, true for the result once its pixels are turned by `flip`."""
+    tags = _with_sensor_size(plan)
+    window = _window(plan)
+    resized = np.divide(framed_size(plan), window.size)
+    down, across = resized * np.divide(plan.square_size, plan.capture.size) * plan.lens.zoom
+    tags = catalog.magnified(tags, down, across, turned=bool(flip & TRANSPOSED))
+    if flip or plan.lens.mappings or window.size != plan.square_size:
+        tags = catalog.without_calibration(tags)
+
+    # A camera states it for its whole sensor, or under a digital zoom for its own crop.
+    zoomed = plan.camera_crop if exif.number(tags, "DigitalZoomRatio") > 1 else None
+    stated_for = zoomed.size if zoomed else plan.square_size
+    narrowed = plan.lens.zoom * math.hypot(*stated_for) / math.hypot(*window.size)
+    equivalent = exif.number(tags, "FocalLengthIn35mmFilm")
+    if equivalent and abs(narrowed - 1) > SAME_FIELD:
+        tags = tags | exif.cleaned({"FocalLengthIn35mmFilm": [equivalent * narrowed]})
+    corrected = (name for fault, name in ALREADY_APPLIED.items() if fault in plan.lens.corrected)
+    return tags | dict.fromkeys(corrected, "True")

@@ -15,6 +15,7 @@ from rawstage.isp.statistics import Statistics
 from rawstage.options import Options
 from rawstage.pipeline.coloring import Coloring, coloring_for
 from rawstage.pipeline.corrections import NO_MASTERS, Corrections, Masters, corrections_for
+from rawstage.pipeline.lenses import LensFix, lens_fix_for
 from rawstage.profiles import library
 from rawstage.profiles.library import Chosen
 
@@ -27,6 +28,7 @@ class Plan:
     options: Options
     profile: Chosen
     corrections: Corrections
+    lens: LensFix
     statistics: Statistics  # of the leveled capture, before balance
     coloring: Coloring
     model_gains: Gains  # bring the light to the balance and scale that the models were trained at
@@ -72,11 +74,18 @@ def _exposure(
 def plan_for(capture: Capture, options: Options, masters: Masters = NO_MASTERS) -> Plan:
     chosen = library.choose(capture.metadata.camera, options.profile)
     corrections = corrections_for(capture, options, chosen.profile, masters)
+    lens, corrections = lens_fix_for(capture, options, chosen.profile.lenses, corrections)
     statistics = Statistics.of(capture.pixels, capture.cfa, corrections.leveling)
     coloring = coloring_for(capture.color, options, chosen.profile.charts, statistics)
     exposure, tone_white = _exposure(capture, options, statistics, coloring.gains)
 
-    notes = [*capture.notes, *chosen.notes, *corrections.notes]
+    notes = [
+        *capture.notes,
+        *capture.metadata.notes,
+        *chosen.notes,
+        *corrections.notes,
+        *lens.notes,
+    ]
     noise = None
     if capture.cfa and options.denoise:
         noise, origin = noise_of(capture, chosen.profile.noise)
@@ -91,6 +100,7 @@ def plan_for(capture: Capture, options: Options, masters: Masters = NO_MASTERS) 
         options=options,
         profile=chosen,
         corrections=corrections,
+        lens=lens,
         statistics=statistics,
         coloring=coloring,
         model_gains=statistics.model_gains(coloring.shot_gains),

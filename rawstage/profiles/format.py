@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from rawstage.core.identity import Camera
+from rawstage.core.lens import Lens
 from rawstage.core.records import Chart, Dark, Flat, Noise, Sharpness
 from rawstage.errors import require
 from rawstage.inference.cells import BAYER, QUAD, XTRANS
@@ -34,6 +35,7 @@ class Profile:
     noise: tuple[Noise, ...] = ()
     charts: tuple[Chart, ...] = ()
     sharpness: Sharpness | None = None
+    lenses: tuple[Lens, ...] = ()
 
     def __post_init__(self) -> None:
         for name, model in self.models.items():

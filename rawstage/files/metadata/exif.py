@@ -1,19 +1,32 @@
-"""The EXIF and GPS tags that outputs keep: an allow-list, read by exifread, written by Pillow."""
+"""The EXIF and GPS tags that outputs keep: an allow-list, and how they are read and written."""
 
-import io
 import math
 import re
+from collections.abc import Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import exifread
+from rawstage.core.tags import Tags
+from rawstage.files.metadata.blocks import EXIF_TAG as EXIF
+from rawstage.files.metadata.blocks import GPS_TAG as GPS
+from rawstage.files.metadata.blocks import Blocks, blocks_of
+from rawstage.files.metadata.directory import (
+    BYTE,
+    LONG,
+    RATIONAL,
+    SHORT,
+    SIGNED_RATIONAL,
+    TEXT,
+    UNDEFINED,
+    Directory,
+    Number,
+    decoded,
+)
 
-from rawstage.core.capture import Metadata
-from rawstage.core.identity import Camera
-from rawstage.files.metadata import containers
-
-BYTE, TEXT, SHORT, LONG, RATIONAL, UNDEFINED, SIGNED = 1, 2, 3, 4, 5, 7, 10
-MAIN, EXIF, GPS = 0, 34665, 34853
+MAIN = 0
+INCH, CENTIMETER = 2, 3  # units of resolution
+SRGB, UNCALIBRATED = 1, 0xFFFF  # color spaces
+MAX_TEXT_BYTES = 2000  # so that all the tags together fit in a JPEG's one segment
 
 
 class Tag(NamedTuple):
@@ -27,6 +40,9 @@ TAGS = {
     "ImageDescription": Tag(MAIN, 270),
     "Make": Tag(MAIN, 271),
     "Model": Tag(MAIN, 272),
+    "XResolution": Tag(MAIN, 282, RATIONAL),
+    "YResolution": Tag(MAIN, 283, RATIONAL),
+    "ResolutionUnit": Tag(MAIN, 296, SHORT),
     "DateTime": Tag(MAIN, 306),
     "Artist": Tag(MAIN, 315),
     "Copyright": Tag(MAIN, 33432),
@@ -38,17 +54,27 @@ TAGS = {
     "DateTimeDigitized": Tag(EXIF, 36868),
     "OffsetTime": Tag(EXIF, 36880),
     "OffsetTimeOriginal": Tag(EXIF, 36881),
-    "ExposureBiasValue": Tag(EXIF, 37380, SIGNED),
+    "ExposureBiasValue": Tag(EXIF, 37380, SIGNED_RATIONAL),
+    "SubjectDistance": Tag(EXIF, 37382, RATIONAL),
     "MeteringMode": Tag(EXIF, 37383, SHORT),
     "Flash": Tag(EXIF, 37385, SHORT),
     "FocalLength": Tag(EXIF, 37386, RATIONAL),
+    "UserComment": Tag(EXIF, 37510, UNDEFINED),
     "SubSecTimeOriginal": Tag(EXIF, 37521),
+    "ColorSpace": Tag(EXIF, 40961, SHORT),
+    "PixelXDimension": Tag(EXIF, 40962, LONG),
+    "PixelYDimension": Tag(EXIF, 40963, LONG),
+    "FocalPlaneXResolution": Tag(EXIF, 41486, RATIONAL),
+    "FocalPlaneYResolution": Tag(EXIF, 41487, RATIONAL),
+    "FocalPlaneResolutionUnit": Tag(EXIF, 41488, SHORT),
+    "DigitalZoomRatio": Tag(EXIF, 41988, RATIONAL),
     "FocalLengthIn35mmFilm": Tag(EXIF, 41989, SHORT),
     "CameraOwnerName": Tag(EXIF, 42032),
     "BodySerialNumber": Tag(EXIF, 42033),
     "LensSpecification": Tag(EXIF, 42034, RATIONAL, 4),
     "LensMake": Tag(EXIF, 42035),
     "LensModel": Tag(EXIF, 42036),
+    "LensSerialNumber": Tag(EXIF, 42037),
     "GPSLatitudeRef": Tag(GPS, 1),
     "GPSLatitude": Tag(GPS, 2, RATIONAL, 3),
     "GPSLongitudeRef": Tag(GPS, 3),
@@ -64,125 +90,169 @@ TAGS = {
     "GPSDateStamp": Tag(GPS, 29),
     "GPSHPositioningError": Tag(GPS, 31, RATIONAL),
 }
-_NAMES = {(tag.directory == GPS, tag.code): name for name, tag in TAGS.items()}
-_NAMES |= {(False, 50708): "UniqueCameraModel", (False, 50735): "BodySerialNumber"}
+# Where TIFF/EP and DNG keep the same facts, in the main directory.
+_OTHER_CODES = {
+    "FocalPlaneXResolution": 37390,
+    "FocalPlaneYResolution": 37391,
+    "FocalPlaneResolutionUnit": 37392,
+    "Model": 50708,
+    "BodySerialNumber": 50735,
+    "LensSpecification": 50736,
+}
+_LIMITS = {BYTE: 2**8, SHORT: 2**16, LONG: 2**32, RATIONAL: 2**32, SIGNED_RATIONAL: 2**31}
 _DATE = re.compile(r"[12]\d{3}:[01]\d:[0-3]\d [0-2]\d:[0-5]\d:[0-5]\d")
-MAX_TEXT = 2000
+_UNICODE = b"UNICODE\0"
+
+Value = str | Sequence[Number]
+Entries = dict[int, tuple[int, object]]  # each tag's kind and value, as Pillow takes them
+
+_ORIENTATION, _SOFTWARE, _YCBCR_POSITIONING = 274, 305, 531
+_REQUIRED: dict[int, Entries] = {
+    EXIF: {36864: (UNDEFINED, b"0232"), 40960: (UNDEFINED, b"0100")},  # EXIF and Flashpix versions
+    GPS: {0: (BYTE, bytes([2, 3, 0, 0]))},
+}
+_YCBCR_COMPONENTS: Entries = {37121: (UNDEFINED, bytes([1, 2, 3, 0]))}
+DEFAULT_PRINT_SIZE: Tags = {"XResolution": (300,), "YResolution": (300,), "ResolutionUnit": (INCH,)}
 
 
-def _cleaned(name: str, values: Any) -> Any:
-    """Text, or a tuple of numbers, in the form that the standard asks for; else None."""
-    tag = TAGS.get(name, Tag(MAIN, 0))
-    if tag.kind == TEXT:
-        text = values.decode("latin-1") if isinstance(values, bytes) else values
-        text = text.split("\0")[0].strip()[:MAX_TEXT] if isinstance(text, str) else ""
-        return text if text and ("DateTime" not in name or _DATE.fullmatch(text)) else None
-    try:
-        numbers = [
-            Fraction(value.numerator, value.denominator or 1) for value in values[: tag.length]
-        ]
-    except (AttributeError, TypeError):
-        return None
-    low, high = {BYTE: (0, 255), SHORT: (0, 65535), SIGNED: (-(2**31), 2**31)}.get(
-        tag.kind, (0, 2**32)
+def _fraction(number: Number, limit: int) -> Fraction:
+    """The nearest whose two parts are both below the limit."""
+    return Fraction(number).limit_denominator(
+        max((limit - 1) // math.ceil(abs(float(number)) or 1), 1)
     )
-    if len(numbers) < tag.length or not all(low <= n.numerator <= high for n in numbers):
-        return None
-    return tuple(numbers if tag.kind in (RATIONAL, SIGNED) else map(int, numbers))
 
 
-def tags_in(data: bytes, bare_gps: bool = False) -> dict[str, Any]:
-    try:
-        found = exifread.process_file(io.BytesIO(data), details=False, extract_thumbnail=False)
-    except Exception:  # damaged metadata must not cost the picture
-        return {}
-    tags = {}
-    for key, entry in found.items():
-        group = key.split()[0]
-        if group in ("Image", "EXIF", "GPS"):
-            name = _NAMES.get((bare_gps or group == "GPS", entry.tag))
-            if name and (value := _cleaned(name, entry.values)):
-                tags[name] = value
+def _cleaned(name: str, value: Value) -> Value:
+    tag = TAGS[name]
+    if isinstance(value, str):
+        text = value.strip().encode(errors="ignore")[:MAX_TEXT_BYTES].decode(errors="ignore")
+        return text if "DateTime" not in name or _DATE.fullmatch(text) else ""
+    numbers = value[: tag.length]
+    limit = _LIMITS[tag.kind]
+    least = 1 - limit if tag.kind == SIGNED_RATIONAL else 0
+    if len(numbers) < tag.length or not all(least <= each <= limit - 1 for each in numbers):
+        return ()
+    if tag.kind in (RATIONAL, SIGNED_RATIONAL):
+        return tuple(_fraction(each, limit) for each in numbers)
+    return tuple(map(round, numbers))
+
+
+def cleaned(values: dict[str, Value]) -> Tags:
+    """In the form that the standard asks for, less those that are empty or have no such form."""
+    return {name: value for name, each in values.items() if (value := _cleaned(name, each))}
+
+
+def _comment(directory: Directory, code: int) -> str:
+    """Its first eight bytes name its encoding."""
+    data = directory.raw(code)
+    if data.startswith(_UNICODE):
+        encoding = "utf-16-le" if directory.order == "<" else "utf-16-be"
+        return data[8:].decode(encoding, "ignore").partition("\0")[0]
+    return decoded(data[8:].partition(b"\0")[0])
+
+
+def _value(directory: Directory, code: int, tag: Tag) -> Value:
+    if tag.kind == TEXT:
+        return directory.text(code)
+    if tag.kind == UNDEFINED:
+        return _comment(directory, code)
+    return directory.numbers(code, tag.length)
+
+
+def read_metadata(*arguments):  # type: ignore[no-untyped-def]  # MOVED
+    from importlib import import_module
+
+    return import_module("rawstage.files.metadata.reading").read_metadata(*arguments)
+
+
+def tags_in(blocks: Blocks | bytes) -> Tags:
+    blocks = blocks_of(blocks) if isinstance(blocks, bytes) else blocks  # MOVED
+    tags = cleaned(
+        {name: _value(blocks.main, code, TAGS[name]) for name, code in _OTHER_CODES.items()}
+    )
+    # TIFF/EP has EXIF's tags in the main directory.
+    for directory, is_gps in ((blocks.main, False), (blocks.exif, False), (blocks.gps, True)):
+        values = {
+            name: _value(directory, tag.code, tag)
+            for name, tag in TAGS.items()
+            if tag.code in directory and (tag.directory == GPS) == is_gps
+        }
+        tags |= cleaned(values)
+    if any(blocks.density):
+        across, down = blocks.density
+        tags |= cleaned({"XResolution": [across], "YResolution": [down], "ResolutionUnit": [INCH]})
     return tags
 
 
-def _from_libraw(other: Any, lens: Any) -> dict[str, Any]:
-    """LibRaw gives 0, or the year 1970, for what is missing."""
-    numbers = {"ExposureTime": other.shutter_speed, "FNumber": other.aperture}
-    numbers |= {"FocalLength": other.focal_length, "ISOSpeedRatings": other.iso_speed}
-    tags: dict[str, Any] = {
-        name: [Fraction(value).limit_denominator(100_000 if value < 1 else 100)]
-        for name, value in numbers.items()
-        if 0 < value < math.inf
-    }
-    if other.timestamp and other.timestamp.year > 1970:
-        tags["DateTimeOriginal"] = other.timestamp.strftime("%Y:%m:%d %H:%M:%S")
-    tags |= {"Artist": other.artist, "LensMake": lens.make, "LensModel": lens.model}
-    return {name: value for name, raw in tags.items() if (value := _cleaned(name, raw))}
+def number(tags: Tags, name: str) -> float:
+    """0 where the tag is absent."""
+    return float(tags[name][0]) if name in tags else 0.0
 
 
-def read_metadata(data: bytes, other: Any, lens: Any) -> Metadata:
-    tags = _from_libraw(other, lens)
-    for name, text in zip(("Make", "Model"), containers.crw_camera(data), strict=True):
-        if value := _cleaned(name, text):
-            tags[name] = value
-    for found in containers.exif_blocks(data):
-        tags |= tags_in(*found)
-    unique = tags.pop("UniqueCameraModel", "")
-    if unique and "Model" not in tags:
-        tags["Model"] = unique
-
-    def number(name: str) -> float | None:
-        return float(tags.get(name, [0])[0]) or None
-
-    camera = Camera(*(tags.get(name, "") for name in ("Make", "Model", "BodySerialNumber")))
-    iso = other.iso_speed if other.iso_speed > 65535 else number("ISOSpeedRatings")
-    time, aperture, focal_length = map(number, ("ExposureTime", "FNumber", "FocalLength"))
-    return Metadata(camera, tags.get("LensModel", ""), iso, time, aperture, focal_length, tags)
+def dots_per_inch(tags: Tags) -> tuple[float, float] | None:
+    """Across and down, where the tags give a size in print."""
+    scale = {INCH: 1, CENTIMETER: 2.54}.get(int(number(tags, "ResolutionUnit") or INCH), 0)
+    dots = scale * number(tags, "XResolution"), scale * number(tags, "YResolution")
+    return dots if 1 <= min(dots) <= max(dots) < _LIMITS[SHORT] - 1 else None
 
 
-def without_location(tags: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in tags.items() if TAGS[name].directory != GPS}
+def completed(tags: Tags, icc: bytes | None, shape: Sequence[int] = ()) -> Tags:
+    """With what the standard requires: a color space, and outside a TIFF the picture's shape."""
+    sides = ("PixelYDimension", "PixelXDimension")
+    kept = {name: value for name, value in tags.items() if name not in sides}
+    size = {name: (length,) for name, length in zip(sides, shape, strict=False)}
+    return {"ColorSpace": (UNCALIBRATED if icc else SRGB,)} | kept | size
 
 
-def directory(tags: dict[str, Any], which: int) -> dict[int, tuple[int, Any]]:
-    """The kind and value of each tag in one directory, as Pillow takes them."""
+def _stored(tag: Tag, value: Value) -> object:
     from PIL.TiffImagePlugin import IFDRational
 
-    entries: dict[int, tuple[int, Any]] = {}
-    for name, value in tags.items():
-        tag = TAGS[name]
+    if isinstance(value, str):
         if tag.kind == TEXT:
-            value = value.encode()
-        elif tag.kind == BYTE:
-            value = bytes(value)
-        else:
-            value = tuple(IFDRational(n) if isinstance(n, Fraction) else n for n in value)
-            value = value if tag.length > 1 else value[0]
-        if tag.directory == which:
-            entries[tag.code] = (tag.kind, value)
-    versions = {EXIF: {36864: (UNDEFINED, b"0232")}, GPS: {0: (BYTE, bytes([2, 3, 0, 0]))}}
-    return entries and entries | versions.get(which, {})
+            return value.encode()
+        if value.isascii():
+            return b"ASCII\0\0\0" + value.encode()
+        return _UNICODE + value.encode("utf-16-le")
+    if tag.kind == BYTE:
+        return bytes(map(int, value))
+    numbers = tuple(IFDRational(n) if isinstance(n, Fraction) else n for n in value)
+    return numbers if tag.length > 1 else numbers[0]
 
 
-def packed(entries: dict[int, tuple[int, Any]], header: bytes, offset: int) -> bytes:
+def entries(tags: Tags, which: int) -> Entries:
+    """Of one directory: MAIN, EXIF or GPS."""
+    found: Entries = {
+        tag.code: (tag.kind, _stored(tag, tags[name]))
+        for name, tag in TAGS.items()
+        if tag.directory == which and name in tags
+    }
+    return found | _REQUIRED.get(which, {}) if found else {}
+
+
+def packed(listed: Entries, header: bytes, offset: int) -> bytes:
     """A directory, for this offset in a TIFF with this header."""
     from PIL.TiffImagePlugin import ImageFileDirectory_v2
 
     written = ImageFileDirectory_v2(header)
-    for code, (kind, value) in entries.items():
-        written.tagtype[code], written[code] = kind, value
+    for code, (kind, value) in listed.items():
+        written.tagtype[code] = kind
+        written[code] = value
     return written.tobytes(offset)
 
 
-def block(tags: dict[str, Any], software: str, orientation: int) -> bytes:
+def block(tags: Tags, software: str, orientation: int) -> bytes:
     """All the tags as a small TIFF, which is how JPEG and PNG hold them."""
-    header, body = b"II*\0\x08\0\0\0", b""
-    main = directory(tags, MAIN) | {274: (SHORT, orientation), 305: (TEXT, software)}
-    main |= {282: (RATIONAL, 300), 283: (RATIONAL, 300), 296: (SHORT, 2), 531: (SHORT, 1)}
-    for which in (EXIF, GPS):
-        if entries := directory(tags, which):
-            main[which] = (LONG, len(header + body))
-            body += packed(entries, header, len(header + body))
+    header = b"II*\0\x08\0\0\0"
+    main = entries(DEFAULT_PRINT_SIZE | tags, MAIN)
+    main[_ORIENTATION] = (SHORT, orientation)
+    main[_SOFTWARE] = (TEXT, software)
+    main[_YCBCR_POSITIONING] = (SHORT, 1)
+    children = {EXIF: entries(tags, EXIF) | _YCBCR_COMPONENTS, GPS: entries(tags, GPS)}
+    body = b""
+    for which, listed in children.items():
+        if listed:
+            start = len(header + body)
+            main[which] = (LONG, start)
+            body += packed(listed, header, start)
     start = len(header + body)
     return header[:4] + start.to_bytes(4, "little") + body + packed(main, header, start)

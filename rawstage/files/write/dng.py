@@ -1,23 +1,30 @@
 """Writes demosaiced camera RGB as a linear DNG, for RAW editors."""
 
-from collections.abc import Callable, Iterable
+import struct
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 import numpy as np
 import tifffile
+from numpy.typing import ArrayLike, DTypeLike
 
-from rawstage.core.arrays import Gains, Pixels
+from rawstage.core.arrays import Floats, Gains, Pixels
 from rawstage.core.camera_color import CameraColor, Illuminant
 from rawstage.core.orientation import ORIENTATIONS
 from rawstage.core.regions import Region
 from rawstage.core.spaces import D50, SRGB
+from rawstage.core.tags import Tags
 from rawstage.errors import FileError
-from rawstage.files.metadata.stamp import SOFTWARE
+from rawstage.files.metadata import exif
+from rawstage.files.metadata.directory import LONG
+from rawstage.files.metadata.stamp import SOFTWARE, Stamp
 from rawstage.files.read.dng import ILLUMINANTS, LINEAR_RAW
 from rawstage.files.write import tiff
 
 PREVIEW_SIDE = 1024
+TILE = 256
+_COMMON = {"planarconfig": "contig", "software": SOFTWARE, "metadata": None}
 
 
 @dataclass(frozen=True)
@@ -29,73 +36,140 @@ class EditorSettings:
     stops: float
     flip: int
     crop: Region | None
-    preview: Callable[[Pixels], Pixels]  # renders stored pixels as 8-bit sRGB
+    preview: Callable[[Floats], Pixels]  # renders stored light, from 0 to 1, as 8-bit sRGB
 
 
-def _rationals(code: int, values: Any, signed: bool = True) -> tiff.Entry:
+def _entry(name: str, layout: str, *values: object) -> tiff.Entry:
+    return tifffile.TIFF.TAGS[name], layout, len(values), values, True
+
+
+def _rationals(name: str, values: ArrayLike, signed: bool = True) -> tiff.Entry:
     numerators = np.round(np.ravel(values) * 10**6).astype(int).tolist()
     pairs = [number for each in numerators for number in (each, 10**6)]
-    return code, "2i" if signed else "2I", len(numerators), pairs, True
+    return tifffile.TIFF.TAGS[name], "2i" if signed else "2I", len(numerators), pairs, True
 
 
 def _color_entries(settings: EditorSettings) -> list[tiff.Entry]:
     illuminants = settings.color.illuminants or (Illuminant.balanced_by(settings.gains, np.eye(3)),)
-    entries = [_rationals(50728, 1 / settings.gains / (1 / settings.gains).max(), signed=False)]
-    for index, light in enumerate(illuminants[:: max(len(illuminants) - 1, 1)]):
-        code = min(ILLUMINANTS, key=lambda each: abs(1 / ILLUMINANTS[each] - 1 / light.kelvin))
-        entries += [
-            _rationals(50721 + index, light.xyz_to_camera),
-            (50778 + index, "H", 1, code, True),
-        ]
-        if light.forward:
-            entries.append(_rationals(50964 + index, SRGB.to_xyz(D50) @ light.to_srgb))
+    neutral = 1 / settings.gains
+    entries = [_rationals("AsShotNeutral", neutral / neutral.max(), signed=False)]
+    first_and_last = illuminants[:: max(len(illuminants) - 1, 1)]
+    for number, illuminant in enumerate(first_and_last, 1):
+        code = min(ILLUMINANTS, key=lambda each: abs(1 / ILLUMINANTS[each] - 1 / illuminant.kelvin))
+        entries.append(_rationals(f"ColorMatrix{number}", illuminant.xyz_to_camera))
+        entries.append(_entry(f"CalibrationIlluminant{number}", "H", code))
+        if illuminant.forward:
+            to_xyz = SRGB.to_xyz(D50) @ illuminant.to_srgb
+            entries.append(_rationals(f"ForwardMatrix{number}", to_xyz))
     return entries
+
+
+def _main_entries(
+    tags: Tags, stamp: Stamp, settings: EditorSettings, is_float: bool
+) -> list[tiff.Entry]:
+    make = tags.get("Make", "")
+    model = tags.get("Model", "Unknown camera")
+    has_make = model.casefold().startswith(make.split(" ")[0].casefold())
+    name = model if has_make else f"{make} {model}"
+    return [
+        *tiff.main_entries({"Make": name.split()[0], "Model": model} | tags, stamp, big=False),
+        _entry("DNGVersion", "B", 1, 4, 0, 0),
+        _entry("DNGBackwardVersion", "B", 1, 4 if is_float else 1, 0, 0),
+        (tifffile.TIFF.TAGS["UniqueCameraModel"], "s", 0, name.encode(), True),
+        _entry("Orientation", "H", ORIENTATIONS[settings.flip]),
+        _rationals("BaselineExposure", settings.stops),
+        *_color_entries(settings),
+    ]
+
+
+def _raw_entries(white: int, crop: Region | None) -> list[tiff.Entry]:
+    entries = [_entry("WhiteLevel", "I", white, white, white)]
+    if crop:
+        entries.append(_entry("DefaultCropOrigin", "I", crop.left, crop.top))
+        entries.append(_entry("DefaultCropSize", "I", *crop.size[::-1]))
+    return entries
+
+
+def _sampling(bands: Iterable[Pixels], small: Pixels, step: int) -> Iterator[Pixels]:
+    """The bands, leaving every `step`-th pixel in `small` as they pass."""
+    top = 0
+    for band in bands:
+        rows = band[-top % step :: step, ::step]
+        small[-(-top // step) :][: len(rows)] = rows
+        top += len(band)
+        yield band
+
+
+def _tiles(bands: Iterable[Pixels]) -> Iterator[Pixels]:
+    for strip in tiff.strips(bands, TILE):
+        for left in range(0, strip.shape[1], TILE):
+            yield strip[:, left : left + TILE]
+
+
+def _compressed(tile: Pixels) -> bytes:
+    """DNG has Deflate for floats, and lossless JPEG for integers."""
+    import imagecodecs
+
+    lacking = [(0, TILE - side) for side in tile.shape[:2]]
+    tile = np.pad(tile, [*lacking, (0, 0)])
+    if tile.dtype.kind == "f":
+        return tiff.deflate(tile)
+    # darktable knows only the first predictor.
+    return bytes(
+        imagecodecs.jpeg8_encode(
+            tile,
+            lossless=True,
+            predictor=1,
+            bitspersample=16,
+            colorspace="rgb",
+            outcolorspace="rgb",
+        )
+    )
 
 
 def write_dng(
     file: BinaryIO,
     bands: Iterable[Pixels],
     shape: tuple[int, int, int],
-    tags: dict[str, Any],
-    xmp: bytes,
+    dtype: DTypeLike,
+    tags: Tags,
+    stamp: Stamp,
     settings: EditorSettings,
+    compress: bool = False,
+    thread_count: int | None = None,
 ) -> None:
-    if tiff.is_big(shape, np.uint16):
+    """Of 16-bit integers, or of floats whose white is 1."""
+    if tiff.is_big(shape, dtype):
         raise FileError("too large for a DNG, which holds 4 GB; use TIFF")
-    make, model = tags.get("Make", ""), tags.get("Model", "Unknown camera")
-    name = (
-        model if model.casefold().startswith(make.split(" ")[0].casefold()) else f"{make} {model}"
-    )
-    first = tiff.main_entries({"Make": name.split()[0], "Model": model} | tags, xmp, big=False)
-    first += [(50706, "B", 4, (1, 4, 0, 0), True), (50707, "B", 4, (1, 1, 0, 0), True)]
-    first += [(50708, "s", 0, name.encode(), True), _rationals(50730, settings.stops)]
-    first += [
-        (tiff.ORIENTATION, "H", 1, ORIENTATIONS[settings.flip], True),
-        *_color_entries(settings),
-    ]
-    second: list[tiff.Entry] = [(50717, "I", 3, (65535,) * 3, True)]
-    if crop := settings.crop:
-        second += [(50719, "I", 2, crop[1::-1], True), (50720, "I", 2, crop.size[::-1], True)]
+    is_float = np.dtype(dtype).kind == "f"
+    white = 1 if is_float else 65535
+    tags = exif.completed(tags, None)
     step = -(-max(shape) // PREVIEW_SIDE)
-    small = np.empty((-(-shape[0] // step), -(-shape[1] // step), 3), np.uint16)
-    common: dict[str, Any] = {"returnoffset": True, "planarconfig": "contig", "software": SOFTWARE}
+    small = np.empty((-(-shape[0] // step), -(-shape[1] // step), 3), dtype)
+    bands = _sampling(bands, small, step)
+
+    preview = tiff.strip_layout(small.shape, np.uint8) | _COMMON
+    preview |= {"photometric": "rgb", "subfiletype": 1, "subifds": 1}
+    preview["extratags"] = _main_entries(tags, stamp, settings, is_float)
+    raw: dict[str, Any] = _COMMON | {"photometric": LINEAR_RAW, "subfiletype": 0}
+    raw["extratags"] = _raw_entries(white, settings.crop)
     with tifffile.TiffWriter(file, byteorder="<") as writer:
-        layout: dict[str, Any] = (
-            tiff.strip_layout(small.shape, np.uint8) | common | {"photometric": "rgb"}
-        )
-        preview: Any = writer.write(subfiletype=1, subifds=1, extratags=first, **layout)
-        layout = tiff.strip_layout(shape, np.uint16) | common | {"photometric": LINEAR_RAW}
-        main: Any = writer.write(subfiletype=0, extratags=second, **layout)
-    file.seek(main[0])
-    top = 0
-    for band in bands:
-        file.write(band.data)
-        rows = band[-top % step :: step, ::step]
-        small[-(-top // step) :][: len(rows)] = rows
-        top += len(band)
-    file.seek(preview[0])
-    file.write(settings.preview(small).data)
+        preview_start = tiff.reserve(writer, preview)
+        if not compress:
+            raw_start = tiff.reserve(writer, tiff.strip_layout(shape, dtype) | raw)
+        else:
+            if is_float:
+                raw |= {"compression": "adobe_deflate", "predictor": True}
+            else:
+                raw |= {"compression": "jpeg", "bitspersample": 16}
+            tiles = tiff.encoded(_tiles(bands), _compressed, thread_count)
+            writer.write(tiles, shape=shape, dtype=dtype, tile=(TILE, TILE), **raw)
+    if not compress:
+        file.seek(raw_start)
+        file.writelines(band.data for band in bands)
+    file.seek(preview_start)
+    file.write(settings.preview(np.divide(small, white, dtype=np.float32)).data)
     file.seek(0)
     file.seek(tifffile.TiffFile(file).pages.first.tags["SubIFDs"].offset + 2)
-    file.write(b"\4\0")  # DNG wants the type LONG here, where tifffile writes IFD
+    file.write(struct.pack("<H", LONG))  # as DNG wants it; tifffile writes the type IFD
     tiff.append_directories(file, tags, big=False)

@@ -41,6 +41,6 @@ class Report:
                 shape,
                 np.float32,
                 {},
-                Stamp("", name).xmp(),
+                Stamp("", name),
                 None,
             )

@@ -1,68 +1,80 @@
 """Streams bands of pixels into a TIFF, with real EXIF and GPS directories."""
 
+import math
+import os
 import struct
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from typing import Any, BinaryIO
 
 import numpy as np
 import tifffile
+from numpy.typing import DTypeLike
 
 from rawstage.core.arrays import Pixels
-from rawstage.files.metadata import exif
-from rawstage.files.metadata.stamp import SOFTWARE
+from rawstage.core.tags import Tags
+from rawstage.files.metadata import exif, xmp
+from rawstage.files.metadata.blocks import XMP_TAG
+from rawstage.files.metadata.directory import LONG, LONG8, TEXT
+from rawstage.files.metadata.stamp import SOFTWARE, Stamp
 from rawstage.runtime import threads
 
 CLASSIC_LIMIT = 2**32 - 2**26  # bytes of pixels, leaving room for tables and tags
 STRIP_BYTES = 2**19
-XMP, ICC, ORIENTATION = 700, 34675, 274
-Entry = tuple[int, Any, int, Any, bool]
+ORIENTATION = 274
+Entry = tuple[int, str, int, object, bool]  # as tifffile takes it: code, format, count, value, True
 
 
-def is_big(shape: tuple[int, ...], dtype: Any) -> bool:
-    return int(np.prod(shape, dtype=np.int64)) * np.dtype(dtype).itemsize > CLASSIC_LIMIT
+def is_big(shape: tuple[int, ...], dtype: DTypeLike) -> bool:
+    return math.prod(shape) * np.dtype(dtype).itemsize > CLASSIC_LIMIT
 
 
-def strip_layout(shape: tuple[int, ...], dtype: Any) -> dict[str, Any]:
-    rows = max(STRIP_BYTES // (int(np.prod(shape[1:])) * np.dtype(dtype).itemsize), 1)
+def strip_layout(shape: tuple[int, ...], dtype: DTypeLike) -> dict[str, Any]:
+    rows = max(STRIP_BYTES // (math.prod(shape[1:]) * np.dtype(dtype).itemsize), 1)
     return {"shape": shape, "dtype": dtype, "rowsperstrip": rows, "metadata": None}
 
 
-def main_entries(tags: dict[str, Any], xmp: bytes, big: bool) -> list[Entry]:
-    """The first directory's text tags, and stand-ins for the pointers that tifffile refuses."""
-    entries: list[Entry] = [(XMP, "B", len(xmp), xmp, True)]
-    entries += [
-        (code, "s", 0, text, True) for code, (_, text) in exif.directory(tags, exif.MAIN).items()
-    ]
-    pointers = [which for which in (exif.EXIF, exif.GPS) if exif.directory(tags, which)]
-    return entries + [(which - 1, "Q" if big else "I", 1, 0, True) for which in pointers]
+def reserve(writer: tifffile.TiffWriter, layout: dict[str, Any]) -> int:
+    """Add a directory with room for its pixels, and tell where that starts."""
+    place = writer.write(returnoffset=True, **layout)
+    assert place is not None
+    return place[0]
 
 
-def append_directories(file: BinaryIO, tags: dict[str, Any], big: bool) -> None:
-    """Write the EXIF and GPS directories at the end, and point the stand-ins at them."""
-    wanted = {
-        which: each for which in (exif.EXIF, exif.GPS) if (each := exif.directory(tags, which))
-    }
-    if not wanted:
-        return
+def _children(tags: Tags) -> dict[int, exif.Entries]:
+    """EXIF is last: a file that ends in zeros, where it should be, is known to be damaged."""
+    listed = {which: exif.entries(tags, which) for which in (exif.GPS, exif.EXIF)}
+    return {which: entries for which, entries in listed.items() if entries}
+
+
+def main_entries(tags: Tags, stamp: Stamp, big: bool) -> list[Entry]:
+    """The first directory's XMP and text, and stand-ins for the pointers that tifffile refuses."""
+    packet = xmp.packet(stamp, xmp.description(tags))
+    entries: list[Entry] = [(XMP_TAG, "B", len(packet), packet, True)]
+    for code, (kind, value) in exif.entries(tags, exif.MAIN).items():
+        if kind == TEXT:
+            entries.append((code, "s", 0, value, True))
+    return entries + [(which - 1, "Q" if big else "I", 1, 0, True) for which in _children(tags)]
+
+
+def append_directories(file: BinaryIO, tags: Tags, big: bool) -> None:
+    """Write the GPS and EXIF directories at the end, and point the stand-ins at them."""
     file.seek(0)
     header = file.read(16 if big else 8)
     file.seek(0)
     stand_ins = tifffile.TiffFile(file).pages.first.tags
-    for which, entries in wanted.items():
-        file.write(bytes(file.seek(0, 2) % 2))
+    layout, kind = ("<HHQQ", LONG8) if big else ("<HHII", LONG)
+    for which, entries in _children(tags).items():
+        file.write(bytes(file.seek(0, os.SEEK_END) % 2))
         start = file.tell()
         file.write(exif.packed(entries, header, start))
         file.seek(stand_ins[which - 1].offset)
-        file.write(
-            struct.pack("<HHQQ", which, 16, 1, start)
-            if big
-            else struct.pack("<HHII", which, 4, 1, start)
-        )
+        file.write(struct.pack(layout, which, kind, 1, start))
 
 
-def _strips(bands: Iterable[Pixels], rows: int) -> Iterator[Pixels]:
+def strips(bands: Iterable[Pixels], rows: int) -> Iterator[Pixels]:
+    """The same pixels, in arrays of their own with this many rows, or fewer in the last."""
     held: list[Pixels] = []
     for band in bands:
         while len(band):
@@ -76,17 +88,20 @@ def _strips(bands: Iterable[Pixels], rows: int) -> Iterator[Pixels]:
         yield np.concatenate(held)
 
 
-def _deflate(strip: Pixels) -> bytes:
+def deflate(part: Pixels) -> bytes:
     import imagecodecs
 
-    predict = imagecodecs.floatpred_encode if strip.dtype.kind == "f" else imagecodecs.delta_encode
-    return bytes(imagecodecs.deflate_encode(predict(strip, axis=-2).tobytes(), level=1))
+    predict = imagecodecs.floatpred_encode if part.dtype.kind == "f" else imagecodecs.delta_encode
+    return bytes(imagecodecs.deflate_encode(predict(part, axis=-2).tobytes(), level=1))
 
 
-def _deflated(strips: Iterator[Pixels], thread_count: int | None) -> Iterator[bytes]:
+def encoded(
+    parts: Iterable[Pixels], encode: Callable[[Pixels], bytes], thread_count: int | None
+) -> Iterator[bytes]:
+    """Strips or tiles, compressed on threads and given in order."""
     pending = deque[Future[bytes]]()
-    for strip in strips:
-        pending.append(threads.pool(thread_count).submit(_deflate, strip))
+    for part in parts:
+        pending.append(threads.pool(thread_count).submit(encode, part))
         if len(pending) > 32 * (thread_count or threads.available()):
             yield pending.popleft().result()
     yield from (each.result() for each in pending)
@@ -95,29 +110,36 @@ def _deflated(strips: Iterator[Pixels], thread_count: int | None) -> Iterator[by
 def write_tiff(
     file: BinaryIO,
     bands: Iterable[Pixels],
-    shape: tuple[int, int, int],
-    dtype: Any,
-    tags: dict[str, Any],
-    xmp: bytes,
+    shape: tuple[int, ...],
+    dtype: DTypeLike,
+    tags: Tags,
+    stamp: Stamp,
     icc: bytes | None,
-    deflate: bool = False,
+    compress: bool = False,
     thread_count: int | None = None,
     orientation: int = 1,
 ) -> None:
     """Gray or RGB by the number of channels, with alpha last where that number is even."""
-    big, channels = is_big(shape, dtype), shape[2]
+    big = is_big(shape, dtype)
+    channels = shape[2]
+    tags = exif.completed(tags, icc)
     layout = strip_layout(shape if channels > 1 else shape[:2], dtype)
-    layout |= {"photometric": "rgb" if channels > 2 else "minisblack", "iccprofile": icc}
-    layout |= {"extrasamples": ["unassalpha"] if channels % 2 == 0 else None, "software": SOFTWARE}
-    layout |= {"resolution": (300, 300), "planarconfig": "contig" if channels > 1 else None}
-    layout["extratags"] = [*main_entries(tags, xmp, big), (ORIENTATION, "H", 1, orientation, True)]
+    layout |= {
+        "photometric": "rgb" if channels > 2 else "minisblack",
+        "planarconfig": "contig" if channels > 1 else None,
+        "extrasamples": ["unassalpha"] if channels % 2 == 0 else None,
+        "iccprofile": icc,
+        "software": SOFTWARE,
+        "resolution": exif.dots_per_inch(tags) or exif.dots_per_inch(exif.DEFAULT_PRINT_SIZE),
+        "extratags": [*main_entries(tags, stamp, big), (ORIENTATION, "H", 1, orientation, True)],
+    }
     with tifffile.TiffWriter(file, bigtiff=big, byteorder="<") as writer:
-        if deflate:
-            strips = _deflated(_strips(bands, layout["rowsperstrip"]), thread_count)
-            writer.write(strips, compression="adobe_deflate", predictor=True, **layout)
+        if compress:
+            parts = encoded(strips(bands, layout["rowsperstrip"]), deflate, thread_count)
+            writer.write(parts, compression="adobe_deflate", predictor=True, **layout)
         else:
-            place: Any = writer.write(returnoffset=True, **layout)
-    if not deflate:
-        file.seek(place[0])
+            start = reserve(writer, layout)
+    if not compress:
+        file.seek(start)
         file.writelines(band.data for band in bands)
     append_directories(file, tags, big)
