@@ -34,6 +34,13 @@ def test_the_body_comes_before_the_model_and_the_model_before_the_generic(tmp_pa
     assert chosen(tmp_path, model="Two") == "generic"
 
 
+def test_the_shipped_example_applies_only_when_named_or_installed(tmp_path):
+    camera = {"make": "Canon", "model": "Canon PowerShot S40"}
+    assert chosen(tmp_path, **camera) == "generic"
+    rawstage.profiles.install(library.locate("canon-powershot-s40"))
+    assert chosen(tmp_path, **camera) == "canon-powershot-s40"
+
+
 @pytest.mark.parametrize(
     "make_, model",
     [("", ""), ("Canon", "Canikon"), ("RaspberryPi", "PiDNG / PiCamera2"), ("Acme", "Unknown")],

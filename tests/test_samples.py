@@ -18,7 +18,7 @@ def test_every_file_converts_at_the_size_that_rawpy_gives(converted):
     assert len(converted) >= 28
     for result in converted:
         assert result.status == "converted", result
-        assert (result.profile == "canon-powershot-s40") == ("s40" in result.source.name)
+        assert result.profile == "generic"
         with rawpy.imread(str(result.source)) as raw, tifffile.TiffFile(result.output) as file:
             assert (
                 file.pages[0].shape

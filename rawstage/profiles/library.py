@@ -36,10 +36,13 @@ def user_folder() -> Path:
     )
 
 
+def _files_in(folder: Path) -> list[Path]:
+    return sorted(folder.glob(f"*{storage.SUFFIX}"))
+
+
 def files() -> list[Path]:
     """The user's come first."""
-    folders = (user_folder(), storage.SHIPPED)
-    return [path for folder in folders for path in sorted(folder.glob(f"*{storage.SUFFIX}"))]
+    return _files_in(user_folder()) + _files_in(storage.SHIPPED)
 
 
 def locate(name: PathName) -> Path:
@@ -65,20 +68,22 @@ def _for_body(path: Path, camera: Camera, notes: list[str], asked: bool) -> Chos
 
 
 def choose(camera: Camera, name: PathName | None = None) -> Chosen:
-    """The one named; or the one of this body; or one of this model; or the generic one."""
+    """The one named; or an installed one, of this body or else this model; or the generic one.
+
+    A shipped camera profile is an example that must be named: it knows only its own few photos.
+    """
     if name is not None:
         return _for_body(locate(name), camera, [], asked=True)
     key, notes, ranked = camera_key(camera), [], []
-    for order, path in enumerate(files() if key else ()):
+    for order, path in enumerate(_files_in(user_folder()) if key else ()):
         try:
             own = storage.load(path).camera
         except ProfileError as error:
             notes.append(f"passed over a profile: {error}")
             continue
         if camera_key(own) == key:
-            shipped = path.parent == storage.SHIPPED
             same_body = bool(own.serial) and own.serial == camera.serial
-            ranked.append((not same_body, shipped, bool(own.serial), order, path))
+            ranked.append((not same_body, bool(own.serial), order, path))
     return _for_body(min(ranked)[-1] if ranked else storage.GENERIC, camera, notes, asked=False)
 
 
