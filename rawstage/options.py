@@ -12,21 +12,26 @@ from rawstage.parsing import Parser, checked, number, one_of, paths, several
 PathName = str | os.PathLike[str]
 Paths = PathName | Sequence[PathName]
 Quality = Literal["fast", "standard", "best"]
+LIGHTS = {"shade": 7500.0, "cloudy": 6500.0, "flash": 5500.0, "tungsten": 2850.0}  # in kelvin
 Pattern = Literal["RGGB", "BGGR", "GRBG", "GBRG"]
 ColorSpace = Literal["srgb", "display-p3", "adobe-rgb", "prophoto", "rec2020", "camera"]
 
 _DEPTHS = {"dng": (16, 32), "jpeg": (8,)}  # TIFF has them all
 
 
+BALANCES = f"camera, auto, daylight, {', '.join(LIGHTS)}, none"
+SLIDER = number(-100, 100)
+
+
 def _white_balance(value: Any) -> Any:
     kelvin = number(1700, 25000)
     gains = several(number(1e-3, 1e5), 3)
-    for parse in (one_of("camera", "auto", "daylight", "none"), gains, kelvin):
+    for parse in (one_of("camera", "auto", "daylight", *LIGHTS, "none"), gains, kelvin):
         try:
             return parse(value.rstrip("kK") if isinstance(value, str) else value)
         except (TypeError, ValueError):
             pass
-    raise ValueError("camera, auto, daylight, none, 1700 to 25000 kelvin, or three gains above 0")
+    raise ValueError(f"{BALANCES}, 1700 to 25000 kelvin, or three gains above 0")
 
 
 def _lens(value: Any) -> str:
@@ -123,7 +128,11 @@ class Options(Overrides):
         None, os.fspath, "NAME|FILE", "A profile to use in place of the camera's own."
     )
     white_balance: str | float | Sequence[float] = COLOR.option(
-        "camera", _white_balance, "MODE", "camera, auto, daylight, none, KELVIN or R,G,B gains."
+        "camera", _white_balance, "MODE", f"{BALANCES}, KELVIN or R,G,B gains."
+    )
+    tint: float = COLOR.option(0.0, SLIDER, "N", "From green at −100 to magenta at 100.")
+    saturation: float = COLOR.option(
+        0.0, SLIDER, "N", "From gray at −100 to twice the color at 100."
     )
     gray_card: PathName | None = COLOR.option(
         None, os.fspath, "FILE", "Take the balance from this RAW frame of a gray card."
@@ -134,9 +143,17 @@ class Options(Overrides):
         "X,Y,W,H",
         "Take the balance from this part of the gray card frame, or else of the first file.",
     )
+    look: Literal["camera", "standard", "neutral"] | None = TONE.choice(
+        None,
+        ("camera", "standard", "neutral"),
+        "Match the camera's own JPEG, or use a fixed curve, or a flat one. Default: camera.",
+    )
     exposure: float | Literal["auto"] = TONE.option(
         0.0, _exposure, "EV|auto", "Stops brighter, or set from each picture's content."
     )
+    contrast: float = TONE.option(0.0, SLIDER, "N", "About middle gray, from −100 to 100.")
+    highlights: float = TONE.option(0.0, SLIDER, "N", "From darker at −100 to lighter at 100.")
+    shadows: float = TONE.option(0.0, SLIDER, "N", "From darker at −100 to lighter at 100.")
     linear: bool = OUTPUT.flag("No tone curve, transfer curve or brightening: sensor white is 1.")
     measure: bool = OUTPUT.flag(
         "(count − black) / (white − black) as unclipped floats, in camera RGB."
@@ -177,7 +194,7 @@ class Options(Overrides):
             raise InputError("give either white_balance or a gray card or region, not both")
         if self.measure and (self.fix_lens or self.lens):
             raise InputError("measure leaves what the lens did; use linear to correct it")
-        if self.measure and self.balances:
+        if self.measure and (self.balances or self.tint):
             raise InputError("measure applies no white balance; use linear for that")
         if self.measure and (self.exposure or self.color_space not in (None, "camera")):
             raise InputError("measure takes no exposure or color space; use linear for those")
@@ -205,6 +222,11 @@ class Options(Overrides):
     @property
     def bits(self) -> Literal[8, 16, 32]:
         return self.output_depth
+
+    @property
+    def finishes(self) -> bool:
+        """Whether the result is a picture to look at, and not linear light."""
+        return not (self.linear or self.measure or self.for_editor)
 
     @property
     def for_editor(self) -> bool:

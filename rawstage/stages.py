@@ -17,11 +17,13 @@ from rawstage.errors import InputError
 from rawstage.files.read.raw import Source
 from rawstage.isp.color.balance import Scale
 from rawstage.isp.color.matrix import Transform
+from rawstage.isp.look.looks import FIXED_LOOKS
 from rawstage.isp.sensor.levels import CLIP_REACH
 from rawstage.jobs.arrays import checked_array, checked_gains, run_on, run_on_rgb
 from rawstage.jobs.demosaic import demosaic, upscale
 from rawstage.jobs.preparation import open_plan
 from rawstage.options import ColorSpace, Options, build
+from rawstage.parsing import checked, one_of
 from rawstage.pipeline import finish
 from rawstage.pipeline.order import DTYPES, steps_for
 from rawstage.pipeline.plan import Plan
@@ -113,7 +115,7 @@ class Stages:
     def tone(self, rgb: ArrayLike) -> Pixels:
         """Sharpening, the look and the encoding, in the type that `depth` asks for."""
         return run_on_rgb(
-            rgb, self._steps.tone, self._threads, dtype=DTYPES[self._plan.options.bits]
+            rgb, self._steps.tone, self._threads, dtype=DTYPES[self._plan.options.output_depth]
         )
 
     def _full_size(self, rgb: ArrayLike) -> Pixels:
@@ -167,13 +169,19 @@ def color_matrix(rgb: ArrayLike, matrix: ArrayLike) -> Floats:
 
 
 def tone(
-    rgb: ArrayLike, color_space: ColorSpace = "srgb", depth: Literal[8, 16, 32] = 16
+    rgb: ArrayLike,
+    color_space: ColorSpace = "srgb",
+    depth: Literal[8, 16, 32] = 16,
+    look: Literal["standard", "neutral"] = "standard",
 ) -> Pixels:
-    """Linear [rows, columns, 3] in `color_space`, with white at 1, as a finished picture.
+    """Linear [rows, columns, 3] in `color_space`, with sensor white at 1, as a finished picture.
 
     Example:
-        >>> rawstage.stages.tone(np.ones((1, 1, 3)), depth=8).tolist()
+        >>> rawstage.stages.tone(np.ones((1, 1, 3)), depth=8, look="neutral").tolist()
         [[[255, 255, 255]]]
     """
     options = Options(color_space=color_space, depth=depth)
-    return run_on_rgb(rgb, finish.tone(options), dtype=DTYPES[options.bits])
+    chosen = FIXED_LOOKS[checked("look", look, one_of(*FIXED_LOOKS))]
+    return run_on_rgb(
+        rgb, finish.tone(options, chosen, chosen.reach), dtype=DTYPES[options.output_depth]
+    )

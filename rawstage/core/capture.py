@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rawstage.core.arrays import Floats, Integers, Pixels
+from rawstage.core.arrays import Bytes, Floats, Integers, Pixels
 from rawstage.core.camera_color import CameraColor
 from rawstage.core.cfa import Cfa
 from rawstage.core.identity import Camera
@@ -16,6 +16,7 @@ from rawstage.core.tags import Tags
 from rawstage.errors import InputError
 
 MAX_PIXELS = 512_000_000
+NO_PREVIEW = "the file has no preview"
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,7 @@ class Capture:
     warp: Warp | None = None
     gain_table: GainTable | None = None
     masked: Pixels | None = None  # counts of the margin that no light reaches, beside the rows
+    preview: Bytes | str = NO_PREVIEW  # the camera's JPEG as small sRGB, or why there is none
     notes: tuple[str, ...] = ()
 
     @property
@@ -107,6 +109,10 @@ class Capture:
     def pattern(self) -> str | None:
         """The filter array's letters, such as "RGGB"."""
         return self.cfa.pattern if self.cfa else None
+
+    @property
+    def is_monochrome(self) -> bool:
+        return self.cfa is not None and self.cfa.is_monochrome
 
     def require_cfa(self) -> Cfa:
         if self.cfa is None:

@@ -6,8 +6,9 @@ import numpy as np
 
 from rawstage.core.arrays import Gains, Matrix
 from rawstage.core.camera_color import CameraColor, Illuminant, blend
+from rawstage.core.capture import Capture
 from rawstage.core.records import Chart, warmth
-from rawstage.isp.color.balance import camera_gains, chosen_gains
+from rawstage.isp.color.balance import camera_gains, chosen_gains, tinted
 from rawstage.isp.statistics import Statistics
 from rawstage.options import Options
 
@@ -16,7 +17,8 @@ from rawstage.options import Options
 class Coloring:
     camera: CameraColor
     shot_gains: Gains  # the camera's own balance, or what stands in for it
-    gains: Gains  # the balance that is applied; the least is 1
+    shot_to_srgb: Matrix  # under that balance
+    gains: Gains  # the balance that is applied; the least is about 1
     to_srgb: Matrix  # from balanced camera RGB
     charted: bool  # the matrix was measured on a chart
     notes: tuple[str, ...]
@@ -32,21 +34,31 @@ def matrix_for(camera: CameraColor, charts: tuple[Chart, ...], gains: Gains) -> 
     )
 
 
+def _for_monochrome(options: Options) -> Coloring:
+    tinting = options.balances or options.tint
+    notes = ("a monochrome picture takes no white balance or tint",) if tinting else ()
+    return Coloring(CameraColor(), np.ones(3), np.eye(3), np.ones(3), np.eye(3), False, notes)
+
+
 def coloring_for(
-    camera: CameraColor, options: Options, charts: tuple[Chart, ...], statistics: Statistics
+    capture: Capture, options: Options, charts: tuple[Chart, ...], statistics: Statistics
 ) -> Coloring:
+    if capture.is_monochrome:
+        return _for_monochrome(options)
+    camera = capture.color
     if charts and not camera.illuminants:
         coolest = min(charts, key=lambda chart: chart.warmth)
         daylight = Illuminant.balanced_by(np.array(coolest.gains), coolest.to_srgb)
         camera = replace(camera, illuminants=(daylight,))
     choice = options.white_balance
     shot_gains, fallback = camera_gains(camera, statistics)
+    shot_to_srgb = matrix_for(camera, charts, shot_gains)
     gains = chosen_gains(choice, camera, statistics)
-    scene_gains = shot_gains if choice == "none" else gains
-    to_srgb = matrix_for(camera, charts, scene_gains)
+    to_srgb = shot_to_srgb if choice in ("camera", "none") else matrix_for(camera, charts, gains)
     notes = []
     if fallback and choice == "camera" and not options.measure:
         notes.append(fallback)
     if not camera.illuminants and not options.measure:
         notes.append("no color matrix: taking the camera's primaries for sRGB's")
-    return Coloring(camera, shot_gains, gains, to_srgb, bool(charts), tuple(notes))
+    gains = tinted(gains, options.tint / 100)
+    return Coloring(camera, shot_gains, shot_to_srgb, gains, to_srgb, bool(charts), tuple(notes))

@@ -8,12 +8,12 @@ from rawstage.isp.color.balance import Scale
 from rawstage.isp.color.highlights import Highlights
 from rawstage.isp.color.matrix import Transform
 from rawstage.isp.color.transfer import Encode
+from rawstage.isp.look.looks import STANDARD, Look
+from rawstage.isp.look.relight import Relight
 from rawstage.isp.look.sharpen import Sharpen
 from rawstage.isp.look.tone import Tone
 from rawstage.options import Options
 from rawstage.pipeline.plan import Plan
-
-TONE_SPACE = SPACES["rec2020"]  # the same for every output space, so that all show one picture
 
 
 def highlights(plan: Plan) -> Stage:
@@ -36,11 +36,16 @@ def color_matrix(plan: Plan) -> Stage:
     return Transform(plan.exposure * matrix)
 
 
-def tone(options: Options, white: float = 1.0) -> list[Stage]:
+def tone(options: Options, look: Look = STANDARD, white: float = STANDARD.reach) -> list[Stage]:
+    """`white` is the level of exposed light that is to be shown as white."""
     if options.linear:
         return []
-    space = SPACES.get(options.space)
-    stages: list[Stage] = [Sharpen(options.sharpen)] if options.sharpen else []
-    stages.append(Tone(space.to(TONE_SPACE) if space else np.eye(3), white))
-    stages.append(Encode((space or SRGB).transfer))
-    return stages
+    space = SPACES.get(options.space, SRGB)
+    stages: list[Stage] = []
+    if options.sharpen:
+        stages.append(Sharpen(options.sharpen))
+    if options.shadows or options.highlights:
+        relight = Relight(options.shadows / 100, options.highlights / 100, space)
+        stages.append(relight)
+        white = relight.of_gray(white)
+    return [*stages, Tone(look, white, space), Encode(space.transfer)]

@@ -58,7 +58,7 @@ def steps_for(plan: Plan) -> Steps:
         white_balance=[Scale(gains)],
         highlights=[finish.highlights(plan)],
         color=[finish.color_matrix(plan)],
-        tone=finish.tone(options, plan.tone_white),
+        tone=finish.tone(options, plan.styling.look, plan.styling.white),
     )
 
 
@@ -67,4 +67,6 @@ def render(plan: Plan, steps: Steps | None = None) -> Rendering:
     options = plan.options
     stages = (steps or steps_for(plan)).stages
     flip = 0 if options.measure or options.for_editor else plan.flip
-    return Rendering(plan.capture.pixels, stages, DTYPES[options.bits], flip, options.threads)
+    return Rendering(
+        plan.capture.pixels, stages, DTYPES[options.output_depth], flip, options.threads
+    )

@@ -1,6 +1,6 @@
 """All that is decided about one picture before any stage runs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,13 +9,13 @@ from rawstage.core.capture import Capture
 from rawstage.core.records import Noise
 from rawstage.core.regions import Region, Size
 from rawstage.isp.geometry import squared
-from rawstage.isp.look.tone import automatic_gain
 from rawstage.isp.sensor.noise import noise_of
 from rawstage.isp.statistics import Statistics
 from rawstage.options import Options
 from rawstage.pipeline.coloring import Coloring, coloring_for
 from rawstage.pipeline.corrections import NO_MASTERS, Corrections, Masters, corrections_for
 from rawstage.pipeline.lenses import LensFix, lens_fix_for
+from rawstage.pipeline.styling import Styling, styling_for
 from rawstage.profiles import library
 from rawstage.profiles.library import Chosen
 
@@ -31,12 +31,15 @@ class Plan:
     lens: LensFix
     statistics: Statistics  # of the leveled capture, before balance
     coloring: Coloring
+    styling: Styling
     model_gains: Gains  # bring the light to the balance and scale that the models were trained at
     noise: Noise | None  # known only where it is to be removed
     scale: float  # of the result over the capture
-    exposure: float  # a gain
-    tone_white: float  # the level that the tone curve takes to white
     notes: tuple[str, ...]  # for the user: fallbacks, and what was done unasked
+
+    @property
+    def exposure(self) -> float:
+        return self.styling.exposure
 
     def enlarged(self, size: Size) -> Size:
         return round(size[0] * self.scale), round(size[1] * self.scale)
@@ -61,23 +64,14 @@ class Plan:
         return Region(*np.multiply(self.capture.crop, stretch).round().astype(int).tolist())
 
 
-def _exposure(
-    capture: Capture, options: Options, statistics: Statistics, gains: Gains
-) -> tuple[float, float]:
-    """The gain, and the level that the tone curve must take to white."""
-    if options.exposure == "auto":
-        return automatic_gain(statistics, gains), 1.0
-    baseline = 1.0 if options.linear else 2**capture.baseline_exposure
-    return 2**options.exposure * baseline, min(baseline, 1.0)
-
-
 def plan_for(capture: Capture, options: Options, masters: Masters = NO_MASTERS) -> Plan:
     chosen = library.choose(capture.metadata.camera, options.profile)
     corrections = corrections_for(capture, options, chosen.profile, masters)
     lens, corrections = lens_fix_for(capture, options, chosen.profile.lenses, corrections)
     statistics = Statistics.of(capture.pixels, capture.cfa, corrections.leveling)
-    coloring = coloring_for(capture.color, options, chosen.profile.charts, statistics)
-    exposure, tone_white = _exposure(capture, options, statistics, coloring.gains)
+    coloring = coloring_for(capture, options, chosen.profile.charts, statistics)
+    styling = styling_for(capture, options, statistics, coloring, corrections.saturation)
+    coloring = replace(coloring, gains=coloring.gains * styling.balance)
 
     notes = [
         *capture.notes,
@@ -92,9 +86,7 @@ def plan_for(capture: Capture, options: Options, masters: Masters = NO_MASTERS) 
         notes.append(f"noise level from {origin}")
     if options.crop and capture.crop is None:
         notes.append("the file names no crop")
-    notes += coloring.notes
-    if options.sharpen and (options.measure or options.linear or options.for_editor):
-        notes.append("sharpening is off for linear output")
+    notes += [*coloring.notes, *styling.notes]
     return Plan(
         capture=capture,
         options=options,
@@ -103,10 +95,9 @@ def plan_for(capture: Capture, options: Options, masters: Masters = NO_MASTERS) 
         lens=lens,
         statistics=statistics,
         coloring=coloring,
+        styling=styling,
         model_gains=statistics.model_gains(coloring.shot_gains),
         noise=noise,
         scale=options.upscale,
-        exposure=exposure,
-        tone_white=tone_white,
         notes=tuple(notes),
     )

@@ -4,15 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rawstage.core.arrays import Floats
+from rawstage.core.arrays import Gains
 from rawstage.core.camera_color import CameraColor
 from rawstage.core.regions import Region
 from rawstage.core.spaces import D65, white_of
 from rawstage.core.stage import Patch, Stage
 from rawstage.isp.statistics import Statistics
+from rawstage.options import LIGHTS
+
+TINT_STOPS = 0.5  # of green, at either end of the scale
 
 
-def camera_gains(color: CameraColor, statistics: Statistics) -> tuple[Floats, str | None]:
+def camera_gains(color: CameraColor, statistics: Statistics) -> tuple[Gains, str | None]:
     """As shot, or else a fallback and a note that names it."""
     if color.as_shot is not None:
         return color.as_shot, None
@@ -23,7 +26,7 @@ def camera_gains(color: CameraColor, statistics: Statistics) -> tuple[Floats, st
 
 def chosen_gains(
     choice: str | float | Sequence[float], color: CameraColor, statistics: Statistics
-) -> Floats:
+) -> Gains:
     """Scaled so that the least is 1: no channel then clips below white."""
     if choice == "camera":
         gains = camera_gains(color, statistics)[0]
@@ -31,6 +34,8 @@ def chosen_gains(
         gains = statistics.gray_world()
     elif choice == "daylight":
         gains = color.gains_for(D65)
+    elif isinstance(choice, str) and choice in LIGHTS:
+        gains = color.gains_for(white_of(LIGHTS[choice]))
     elif isinstance(choice, float):
         gains = color.gains_for(white_of(choice))
     else:
@@ -38,10 +43,16 @@ def chosen_gains(
     return gains / gains.min()
 
 
-class Scale(Stage):
-    """Multiplies each channel by its gain."""
+def tinted(gains: Gains, tint: float) -> Gains:
+    """From green at −1 to magenta at 1. The least gain stays 1."""
+    gains = gains * (1, 2 ** (-TINT_STOPS * tint), 1)
+    return gains / gains.min()
 
-    def __init__(self, gains: Floats) -> None:
+
+class Scale(Stage):
+    """Expects linear light, and multiplies each channel by its gain. Nothing is clipped."""
+
+    def __init__(self, gains: Gains) -> None:
         self.gains = gains.astype(np.float32)[:, None, None]
 
     def apply(self, patch: Patch, region: Region) -> Patch:

@@ -1,30 +1,30 @@
 """The color matrix."""
 
-from typing import Any
+from typing import cast
 
 import numpy as np
 
-from rawstage.core.arrays import Floats, Real
+from rawstage.core.arrays import Floats, Matrix, Real
 from rawstage.core.regions import Region
 from rawstage.core.stage import Patch, Stage
 from rawstage.runtime.jit import helper, kernel
 
-Color = tuple[Any, Any, Any]
-
+Color = tuple[Real, Real, Real]
 MatrixRows = tuple[Color, Color, Color]
 
 
-def matrix_rows(matrix: Floats) -> Any:
-    return tuple(map(tuple, matrix.astype(np.float32)))
+def matrix_rows(matrix: Matrix) -> MatrixRows:
+    """As numbers, which a kernel keeps in registers."""
+    return cast(MatrixRows, tuple(map(tuple, matrix.astype(np.float32))))
 
 
 @helper
 def times(matrix: MatrixRows, red: Real, green: Real, blue: Real) -> Color:
-    (a, b, c), (d, e, f), (g, h, i) = matrix
+    first, second, third = matrix
     return (
-        a * red + b * green + c * blue,
-        d * red + e * green + f * blue,
-        g * red + h * green + i * blue,
+        first[0] * red + first[1] * green + first[2] * blue,
+        second[0] * red + second[1] * green + second[2] * blue,
+        third[0] * red + third[1] * green + third[2] * blue,
     )
 
 
@@ -36,7 +36,9 @@ def _transform(rgb: Floats, matrix: MatrixRows) -> None:
 
 
 class Transform(Stage):
-    def __init__(self, matrix: Floats) -> None:
+    """Expects linear RGB, and multiplies each pixel by a matrix. Nothing is clipped."""
+
+    def __init__(self, matrix: Matrix) -> None:
         self.matrix = matrix_rows(matrix)
 
     def apply(self, patch: Patch, region: Region) -> Patch:

@@ -1,8 +1,10 @@
 """From light to the code values of a color space."""
 
+from typing import cast
+
 import numpy as np
 
-from rawstage.core.arrays import Floats
+from rawstage.core.arrays import Floats, Real
 from rawstage.core.regions import Region
 from rawstage.core.spaces import Transfer
 from rawstage.core.stage import Patch, Stage
@@ -20,17 +22,19 @@ from rawstage.runtime.vectors import (
     where_positive,
 )
 
+CurveTerms = tuple[Real, Real, Real, Real]  # power, offset, slope and knee, as in `Transfer`
+
 
 @helper
-def _encoded(light: Vector, curve: Floats) -> Vector:
-    power, offset, slope, knee = curve[0], curve[1], curve[2], curve[3]
+def _encoded(light: Vector, curve: CurveTerms) -> Vector:
+    power, offset, slope, knee = curve
     light = minimum(maximum(light, 0.0), 1.0)
     curved = multiply_add(exp2(log2(light) * power), 1 + offset, -offset)
     return minimum(where_positive(light - knee, curved, light * slope), 1.0)
 
 
 @kernel
-def _encode(values: Floats, curve: Floats) -> None:
+def _encode(values: Floats, curve: CurveTerms) -> None:
     end = len(values) // LANES * LANES
     for x in range(0, end, LANES):
         store(values, x, _encoded(load(values, x), curve))
@@ -43,11 +47,11 @@ def _encode(values: Floats, curve: Floats) -> None:
 
 
 class Encode(Stage):
-    """Clips to 0..1 and applies a transfer curve."""
+    """Expects light as a display should give it. Clips to 0..1, and applies a transfer curve."""
 
     def __init__(self, transfer: Transfer) -> None:
         curve = (1 / transfer.gamma, transfer.offset, transfer.slope, transfer.knee)
-        self.curve = np.array(curve, np.float32)
+        self.curve = cast(CurveTerms, tuple(map(Real, curve)))
 
     def apply(self, patch: Patch, region: Region) -> Patch:
         _encode(patch.values.reshape(-1), self.curve)

@@ -1,0 +1,125 @@
+"""Finds the camera's own JPEG in a RAW file, and decodes it small."""
+
+import contextlib
+import io
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import rawpy
+from PIL import Image as Pillow
+
+from rawstage.core.arrays import Bytes
+from rawstage.core.capture import NO_PREVIEW
+from rawstage.core.spaces import SPACES, SRGB, SRGB_CURVE
+
+MIN_SIDE = 160  # pixels along the longer side, which is also about the size that is kept
+QUICK_BYTES = 300_000  # a JPEG that is longer takes a while even at an eighth of its size
+HEAD_BYTES = 2**21  # where cameras keep their smaller previews
+JPEG_START = re.compile(rb"\xff\xd8\xff[\xc4\xdb\xe0-\xef]")
+EDITORS = re.compile(
+    r"adobe|lightroom|camera raw|capture (one|nx)|nx studio|dxo|darktable|digikam|dnglab|iridient|"
+    r"luminar|on1|topaz|hdrmerge|affinity|rawtherapee|rawstage",
+    re.IGNORECASE,
+)
+UNDECODABLE = "the preview cannot be decoded"
+SOFTWARE = 305
+PREVIEW_APPLICATION = 50966
+PREVIEW_COLOR_SPACE = 50970
+JPEG = 7  # TIFF's code for the compression
+RGB, YCBCR = 2, 6
+DNG_SPACES = {3: "adobe-rgb", 4: "prophoto"}
+
+
+def _smaller_jpegs(data: bytes) -> Iterator[Pillow.Image]:
+    """Every maker has its own place for them, but a JPEG is known by how it starts."""
+    for start in islice(JPEG_START.finditer(data, 0, HEAD_BYTES), 16):
+        with contextlib.suppress(OSError):
+            picture = Pillow.open(
+                io.BytesIO(data[start.start() : start.start() + 2 * QUICK_BYTES]), formats=["JPEG"]
+            )
+            if MIN_SIDE <= max(picture.size) <= 2000 and picture.mode == "RGB":
+                yield picture
+
+
+def _makers_previews(raw: rawpy.RawPy, data: bytes) -> Iterator[Pillow.Image]:
+    """The quickest to decode first."""
+    thumbnail: Any = raw.extract_thumb()
+    if thumbnail.format != rawpy.ThumbFormat.JPEG:
+        yield Pillow.fromarray(thumbnail.data.squeeze())
+        return
+    largest = Pillow.open(io.BytesIO(thumbnail.data), formats=["JPEG"])
+    if len(thumbnail.data) > QUICK_BYTES:
+        for picture in sorted(_smaller_jpegs(data), key=lambda each: each.width):
+            picture.info.setdefault("icc_profile", largest.info.get("icc_profile"))
+            yield picture
+    yield largest
+
+
+def _small_srgb(picture: Pillow.Image, space: str) -> Bytes:
+    icc = picture.info.get("icc_profile")
+    picture.draft("RGB", (MIN_SIDE * 3 // 4,) * 2)
+    small = picture.convert("RGB").reduce(max(max(picture.size) // MIN_SIDE, 1))
+    if icc:
+        from PIL import ImageCms
+
+        return np.asarray(
+            ImageCms.profileToProfile(small, io.BytesIO(icc), ImageCms.createProfile("sRGB"))
+        )
+    if space == "srgb":
+        return np.asarray(small)
+    light = (
+        SPACES[space].transfer.decode(np.arange(256) / 255)[np.asarray(small)]
+        @ SPACES[space].to(SRGB).T
+    )
+    return (SRGB_CURVE.encode(light.clip(0, 1)) * 255).round().astype(np.uint8)
+
+
+def _dng_previews(pages: list[Any], data: bytes) -> Iterator[Pillow.Image]:
+    """The smallest first."""
+    previews = [page for page in pages if page.subfiletype & 1 and page.photometric in (RGB, YCBCR)]
+    for page in sorted(previews, key=lambda each: each.size):
+        if page.compression == JPEG and len(page.dataoffsets) == 1 and not page.jpegtables:
+            start = page.dataoffsets[0]
+            yield Pillow.open(
+                io.BytesIO(data[start : start + page.databytecounts[0]]), formats=["JPEG"]
+            )
+        else:
+            yield Pillow.fromarray(page.asarray())
+
+
+def _first_usable(pictures: Iterator[Pillow.Image], space: str) -> Bytes | str:
+    problem = NO_PREVIEW
+    try:
+        for picture in pictures:
+            problem = "the preview is too small"
+            if max(picture.size) >= MIN_SIDE:
+                problem = UNDECODABLE
+                with contextlib.suppress(OSError):
+                    return _small_srgb(picture, space)
+    except rawpy.LibRawNoThumbnailError:
+        return NO_PREVIEW
+    except Exception:  # a damaged preview must not cost the picture
+        return UNDECODABLE
+    return problem
+
+
+def makers_preview(raw: rawpy.RawPy, data: bytes, adobe_rgb: bool) -> Bytes | str:
+    """As sRGB [rows, columns, 3], or why there is none. `adobe_rgb` is the camera's setting."""
+    return _first_usable(_makers_previews(raw, data), "adobe-rgb" if adobe_rgb else "srgb")
+
+
+def dng_preview(pages: list[Any], data: bytes, adobe_rgb: bool) -> Bytes | str:
+    """Likewise, from a DNG's directories. Editors render these anew, unlike the makers' own."""
+
+    def tag(code: int) -> Any:
+        return next((page.tags.valueof(code) for page in pages if code in page.tags), None)
+
+    if EDITORS.search(str(tag(PREVIEW_APPLICATION) or tag(SOFTWARE))):
+        return "an editor rendered the preview"
+    space = "adobe-rgb" if adobe_rgb else "srgb"
+    if stated := tag(PREVIEW_COLOR_SPACE):
+        space = DNG_SPACES.get(stated, "srgb")
+    return _first_usable(_dng_previews(pages, data), space)
