@@ -138,7 +138,10 @@ def test_editors_render_a_linear_dng_as_they_do_the_original(tmp_path, render):
         tmp_path / "a.dng", colors.repeat(140, 0).repeat(200, 1), tags=[(274, "H", 1, 6)]
     )
     original = render(path)[100::200, 70::140]
-    for options in ({"format": "dng"}, LOSSLESS):
+    kinds = [{"format": "dng"}, LOSSLESS]
+    if render is not rawtherapee_render:  # it reads floats only in a mosaic
+        kinds.append(LOSSLESS | {"depth": 32})
+    for options in kinds:
         [result] = rawstage.convert(
             path, tmp_path / "-".join(map(str, options.values())), **options
         )

@@ -1,6 +1,7 @@
 """Sets up the stages that move pixels, and keeps the metadata true to what they do."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from rawstage.errors import InputError
 from rawstage.files.metadata import catalog, exif
 from rawstage.isp.geometry import Crop, resizing
 from rawstage.isp.lens import Places, Undistort, chained, rescaled
-from rawstage.pipeline.lenses import MARGINS, lens_frame
+from rawstage.pipeline.lenses import MARGINS, lens_fix_for, lens_frame
 from rawstage.pipeline.plan import Plan
 
 TRANSPOSED = 4  # in LibRaw's code for a turn
@@ -66,6 +67,15 @@ def framing(plan: Plan) -> list[Stage]:
     kept = _scaled(window, plan.square_size, size)
     cropping = [] if kept == whole(size) else [Crop(kept)]
     return [*cropping, *resizing(kept.size, wanted)]
+
+
+def lens_report(plan: Plan) -> str:
+    """What `fix_lens` does for this picture, or would do if it were given."""
+    if plan.lens.report:
+        return plan.lens.report
+    options = replace(plan.options, fix_lens=True, measure=False)
+    fix, _ = lens_fix_for(plan.capture, options, plan.profile.profile.lenses, plan.corrections)
+    return fix.report
 
 
 def editor_crop(plan: Plan) -> Region | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from rawstage.core.arrays import Floats
 from rawstage.core.capture import Capture, Metadata, Warp
 from rawstage.core.cfa import GREEN
 from rawstage.core.lens import Curve, Fault, Lens
@@ -25,7 +26,11 @@ class LensFix:
     mappings: tuple[optics.Mapping, ...] = ()  # from the corrected picture to the capture, in turn
     zoom: float = 1.0  # how much larger they make the picture's center
     corrected: frozenset[Fault] = frozenset()  # all that is gone from the result, by any means
-    notes: tuple[str, ...] = ()
+    report: str = ""  # what corrects each fault, or why nothing does; empty unless that was asked
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"lens: {self.report}"] if self.report else []
 
 
 def lens_frame(capture: Capture) -> Region:
@@ -36,15 +41,18 @@ def lens_frame(capture: Capture) -> Region:
     return whole(capture.size)
 
 
+def _green(warp: Warp) -> Floats:
+    return warp.coefficients[GREEN % len(warp.coefficients)]
+
+
 def _distorts(warp: Warp) -> bool:
     """Some of Adobe's only bring red and blue to green."""
-    return bool(warp.coefficients[GREEN % len(warp.coefficients), 1:].any())
+    return bool(_green(warp)[1:].any())
 
 
-def _handled(capture: Capture, options: Options, corrections: Corrections) -> dict[Fault, str]:
+def _handled(shot: Metadata, warp: Warp | None, corrections: Corrections) -> dict[Fault, str]:
     """The faults that are corrected whatever `fix_lens` says, and by what."""
-    handled = dict.fromkeys(capture.metadata.corrected, "already corrected in the file")
-    warp = None if options.measure else capture.warp
+    handled = dict.fromkeys(shot.corrected, "already corrected in the file")
     if warp and _distorts(warp):
         handled[Fault.DISTORTION] = "by the DNG's own warp"
     if warp and np.ptp(warp.coefficients, axis=0).any():
@@ -101,11 +109,35 @@ def _summary(origins: dict[Fault, str], reasons: list[str]) -> str:
     ]
     if left := [fault for fault in Fault if fault not in origins]:
         parts.append(f"{_listed(left)} not corrected: {reasons[0]}")
-    return "lens: " + "; ".join(parts)
+    return "; ".join(parts)
 
 
-def _only_distortion(warp: Warp) -> Warp:
-    return replace(warp, coefficients=warp.coefficients[[GREEN % len(warp.coefficients)]])
+def _own_mappings(warp: Warp | None, corrections: Corrections) -> list[optics.Mapping]:
+    """The DNG's warp, less its lateral color where that is measured and undone on the mosaic."""
+    if warp is None:
+        return []
+    if corrections.aberration is not None:
+        warp = replace(warp, coefficients=_green(warp)[None])
+    return [optics.warp_mapping(warp)]
+
+
+def _moving(
+    remedies: dict[Fault, Remedy], own: list[optics.Mapping], capture: Capture
+) -> tuple[list[optics.Mapping], float]:
+    """The mappings in turn, and how much larger they make the picture's center."""
+    distortion = remedies.get(Fault.DISTORTION)
+    mappings = []
+    for remedy in (distortion, remedies.get(Fault.LATERAL_COLOR)):
+        if isinstance(remedy, Lens):
+            mappings.append(optics.measured_mapping(remedy))
+        elif remedy:
+            mappings.append(optics.radial_mapping(remedy, lens_frame(capture)))
+    mappings += own
+    if distortion is None:
+        return mappings, 1.0
+    zoom = optics.filling_zoom(optics.chained(mappings), capture.size)
+    at_center = distortion.values[0] if isinstance(distortion, Curve) else 1.0
+    return [optics.zooming(zoom, capture.size), *mappings], zoom / at_center
 
 
 def lens_fix_for(
@@ -113,18 +145,12 @@ def lens_fix_for(
 ) -> tuple[LensFix, Corrections]:
     """The fix, and the corrections with a gain map added for any vignetting."""
     fixing = options.fix_lens or options.lens is not None
-    measured = None
-    if fixing and Fault.DISTORTION not in capture.metadata.corrected:
-        measured = _measured(lenses, capture, options.lens)
-    if measured and capture.warp and _distorts(capture.warp):
-        capture = replace(capture, warp=None)
-    origins = _handled(capture, options, corrections)
-    own = []
-    if capture.warp and not options.measure:
-        has_color = corrections.aberration is None
-        own.append(
-            optics.warp_mapping(capture.warp if has_color else _only_distortion(capture.warp))
-        )
+    warp = None if options.measure else capture.warp
+    measured = _measured(lenses, capture, options.lens) if fixing else None
+    if measured and warp and _distorts(warp):
+        warp = None
+    own = _own_mappings(warp, corrections)
+    origins = _handled(capture.metadata, warp, corrections)
     if not fixing:
         return LensFix(tuple(own), corrected=frozenset(origins)), corrections
 
@@ -139,22 +165,11 @@ def lens_fix_for(
         if len(origins) == len(Fault):
             break
 
-    if isinstance(shading := remedies.pop(Fault.VIGNETTING, None), Curve):
-        gain_map = optics.vignetting_map(shading, frame, capture.size)
+    vignetting = remedies.get(Fault.VIGNETTING)
+    if isinstance(vignetting, Curve):
+        gain_map = optics.vignetting_map(vignetting, frame, capture.size)
         corrections = replace(corrections, gain_maps=(gain_map,))
-    mappings = [
-        optics.measured_mapping(each)
-        if isinstance(each, Lens)
-        else optics.radial_mapping(each, frame)
-        for each in map(remedies.get, Fault)
-        if each
-    ]
-    mappings += own
-    zoom = 1.0
-    if Fault.DISTORTION in remedies:
-        filling = optics.filling_zoom(optics.chained(mappings), capture.size)
-        mappings.insert(0, optics.zooming(filling, capture.size))
-        distortion = remedies[Fault.DISTORTION]
-        zoom = filling / distortion.values[0] if isinstance(distortion, Curve) else filling
-    notes = (_summary(origins, reasons),)
-    return LensFix(tuple(mappings), zoom, frozenset(origins), notes), corrections
+    mappings, zoom = _moving(remedies, own, capture)
+    return LensFix(
+        tuple(mappings), zoom, frozenset(origins), _summary(origins, reasons)
+    ), corrections

@@ -87,6 +87,7 @@ TAGS = {
     "GPSImgDirectionRef": Tag(GPS, 16),
     "GPSImgDirection": Tag(GPS, 17, RATIONAL),
     "GPSMapDatum": Tag(GPS, 18),
+    "GPSProcessingMethod": Tag(GPS, 27, UNDEFINED),
     "GPSDateStamp": Tag(GPS, 29),
     "GPSHPositioningError": Tag(GPS, 31, RATIONAL),
 }
@@ -109,7 +110,7 @@ Entries = dict[int, tuple[int, object]]  # each tag's kind and value, as Pillow 
 _ORIENTATION, _SOFTWARE, _YCBCR_POSITIONING = 274, 305, 531
 _REQUIRED: dict[int, Entries] = {
     EXIF: {36864: (UNDEFINED, b"0232"), 40960: (UNDEFINED, b"0100")},  # EXIF and Flashpix versions
-    GPS: {0: (BYTE, bytes([2, 3, 0, 0]))},
+    GPS: {0: (BYTE, bytes([2, 3, 0, 0])), 27: (UNDEFINED, bytes(8))},  # version, unknown method
 }
 _YCBCR_COMPONENTS: Entries = {37121: (UNDEFINED, bytes([1, 2, 3, 0]))}
 DEFAULT_PRINT_SIZE: Tags = {"XResolution": (300,), "YResolution": (300,), "ResolutionUnit": (INCH,)}
@@ -226,7 +227,7 @@ def entries(tags: Tags, which: int) -> Entries:
         for name, tag in TAGS.items()
         if tag.directory == which and name in tags
     }
-    return found | _REQUIRED.get(which, {}) if found else {}
+    return _REQUIRED.get(which, {}) | found if found else {}
 
 
 def packed(listed: Entries, header: bytes, offset: int) -> bytes:

@@ -24,6 +24,8 @@ from rawstage.files.write import tiff
 
 PREVIEW_SIDE = 1024
 TILE = 256
+FULL_SCALE = 65535
+FLOAT_SCALE = 2**14  # LibRaw rescales floats by their content, unless they are of about this size
 _COMMON = {"planarconfig": "contig", "software": SOFTWARE, "metadata": None}
 
 
@@ -37,6 +39,7 @@ class EditorSettings:
     flip: int
     crop: Region | None
     preview: Callable[[Floats], Pixels]  # renders stored light, from 0 to 1, as 8-bit sRGB
+    white: int = FULL_SCALE  # the sensor's, out of FULL_SCALE; rebuilt highlights lie above it
 
 
 def _entry(name: str, layout: str, *values: object) -> tiff.Entry:
@@ -138,11 +141,13 @@ def write_dng(
     compress: bool = False,
     thread_count: int | None = None,
 ) -> None:
-    """Of 16-bit integers, or of floats whose white is 1."""
+    """Of 16-bit integers, or of floats whose full scale is 1."""
     if tiff.is_big(shape, dtype):
         raise FileError("too large for a DNG, which holds 4 GB; use TIFF")
     is_float = np.dtype(dtype).kind == "f"
-    white = 1 if is_float else 65535
+    scale = FLOAT_SCALE if is_float else FULL_SCALE
+    if is_float:
+        bands = (band * scale for band in bands)
     tags = exif.completed(tags, None)
     step = -(-max(shape) // PREVIEW_SIDE)
     small = np.empty((-(-shape[0] // step), -(-shape[1] // step), 3), dtype)
@@ -152,7 +157,7 @@ def write_dng(
     preview |= {"photometric": "rgb", "subfiletype": 1, "subifds": 1}
     preview["extratags"] = _main_entries(tags, stamp, settings, is_float)
     raw: dict[str, Any] = _COMMON | {"photometric": LINEAR_RAW, "subfiletype": 0}
-    raw["extratags"] = _raw_entries(white, settings.crop)
+    raw["extratags"] = _raw_entries(round(settings.white * scale / FULL_SCALE), settings.crop)
     with tifffile.TiffWriter(file, byteorder="<") as writer:
         preview_start = tiff.reserve(writer, preview)
         if not compress:
@@ -168,7 +173,7 @@ def write_dng(
         file.seek(raw_start)
         file.writelines(band.data for band in bands)
     file.seek(preview_start)
-    file.write(settings.preview(np.divide(small, white, dtype=np.float32)).data)
+    file.write(settings.preview(np.divide(small, scale, dtype=np.float32)).data)
     file.seek(0)
     file.seek(tifffile.TiffFile(file).pages.first.tags["SubIFDs"].offset + 2)
     file.write(struct.pack("<H", LONG))  # as DNG wants it; tifffile writes the type IFD
