@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rawstage.core.arrays import Gains
-from rawstage.core.capture import Capture
+from rawstage.core.capture import NO_PREVIEW, Capture
 from rawstage.core.stage import TOO_CLIPPED
 from rawstage.isp.look.exposure import automatic_gain
 from rawstage.isp.look.looks import FIXED_LOOKS, NEUTRAL, STANDARD, Look
@@ -19,6 +19,7 @@ CONTROLS = ("contrast", "saturation", "highlights", "shadows")
 
 @dataclass(frozen=True)
 class Styling:
+    name: str | None  # of the look; None for linear output
     look: Look
     exposure: float  # a gain
     white: float  # the level of exposed light that the look takes to white
@@ -36,7 +37,7 @@ def _matched(
 ) -> tuple[Look, Gains]:
     """The camera's look, and apart from it its change to the balance, so that white stays white."""
     if isinstance(capture.preview, str):
-        raise UnfitPreview(capture.preview)
+        raise UnfitPreview(capture.preview or NO_PREVIEW)
     gains = coloring.shot_gains / coloring.shot_gains.min()
     to_srgb = coloring.shot_to_srgb
     baseline = 2**capture.baseline_exposure
@@ -56,7 +57,17 @@ def _matched(
 def _unfinished(options: Options, exposure: float) -> Styling:
     asked = [name for name in ("look", *CONTROLS, "sharpen") if getattr(options, name)]
     notes = (f"linear output takes no {' or '.join(asked)}",) if asked else ()
-    return Styling(NEUTRAL, exposure, 1.0, np.ones(3), notes)
+    return Styling(None, NEUTRAL, exposure, 1.0, np.ones(3), notes)
+
+
+def _default_look(capture: Capture, options: Options, coloring: Coloring) -> str:
+    """A chart's color was measured, and camera RGB has none to match."""
+    from_camera = len(capture.preview) > 0
+    return (
+        "camera"
+        if from_camera and not coloring.charted and options.space != "camera"
+        else "standard"
+    )
 
 
 def styling_for(
@@ -75,16 +86,15 @@ def styling_for(
     if not options.finishes:
         return _unfinished(options, exposure)
 
-    name = options.look or (
-        "standard" if coloring.charted or options.space == "camera" else "camera"
-    )
+    name = options.look or _default_look(capture, options, coloring)
     look = FIXED_LOOKS.get(name, STANDARD)
-    balance = np.ones(3)
+    balance: Gains = np.ones(3)
     notes = []
     if name == "camera":
         try:
             look, camera_balance = _matched(capture, statistics, coloring, saturation)
         except UnfitPreview as reason:
+            name = "standard"
             notes.append(f"standard look: {reason}")
         else:
             if options.exposure == "auto":
@@ -93,4 +103,4 @@ def styling_for(
                 balance = camera_balance
     look = look.adjusted(options.contrast / 100, options.saturation / 100)
     white *= _blown_level(look, coloring.gains * balance, saturation)
-    return Styling(look, exposure, white, balance, tuple(notes))
+    return Styling(name, look, exposure, white, balance, tuple(notes))
