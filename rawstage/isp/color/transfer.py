@@ -2,16 +2,14 @@
 
 from typing import cast
 
-import numpy as np
-
 from rawstage.core.arrays import Floats, Real
 from rawstage.core.regions import Region
 from rawstage.core.spaces import Transfer
 from rawstage.core.stage import Patch, Stage
-from rawstage.runtime.jit import helper, kernel
+from rawstage.runtime.jit import kernel
+from rawstage.runtime.ragged import in_vectors
 from rawstage.runtime.vectors import (
     LANES,
-    Vector,
     exp2,
     load,
     log2,
@@ -25,25 +23,13 @@ from rawstage.runtime.vectors import (
 CurveTerms = tuple[Real, Real, Real, Real]  # power, offset, slope and knee, as in `Transfer`
 
 
-@helper
-def _encoded(light: Vector, curve: CurveTerms) -> Vector:
-    power, offset, slope, knee = curve
-    light = minimum(maximum(light, 0.0), 1.0)
-    curved = multiply_add(exp2(log2(light) * power), 1 + offset, -offset)
-    return minimum(where_positive(light - knee, curved, light * slope), 1.0)
-
-
 @kernel
-def _encode(values: Floats, curve: CurveTerms) -> None:
-    end = len(values) // LANES * LANES
-    for x in range(0, end, LANES):
-        store(values, x, _encoded(load(values, x), curve))
-    rest = np.zeros(LANES, np.float32)
-    for x in range(end, len(values)):
-        rest[x - end] = values[x]
-    store(rest, 0, _encoded(load(rest, 0), curve))
-    for x in range(end, len(values)):
-        values[x] = rest[x - end]
+def _encode(values: Floats, count: int, curve: CurveTerms) -> None:
+    power, offset, slope, knee = curve
+    for x in range(0, count, LANES):
+        light = minimum(maximum(load(values, x), 0.0), 1.0)
+        curved = multiply_add(exp2(log2(light) * power), 1 + offset, -offset)
+        store(values, x, minimum(where_positive(light - knee, curved, light * slope), 1.0))
 
 
 class Encode(Stage):
@@ -54,5 +40,5 @@ class Encode(Stage):
         self.curve = cast(CurveTerms, tuple(map(Real, curve)))
 
     def apply(self, patch: Patch, region: Region) -> Patch:
-        _encode(patch.values.reshape(-1), self.curve)
+        in_vectors(_encode, patch.values.reshape(1, -1), self.curve)
         return patch

@@ -6,13 +6,15 @@ from rawstage.core.arrays import Floats, Real
 from rawstage.core.regions import Region
 from rawstage.core.spaces import Space
 from rawstage.core.stage import Patch, Stage
-from rawstage.isp.look.tone import ONE, ZERO
 from rawstage.runtime.jit import helper, kernel
 
 # The luminances at which each control has half its effect, where middle gray is 0.1.
 SHADOW_LEVEL = 0.022
 HIGHLIGHT_LEVEL = 0.45
 MAX_STOPS = 1.6  # up to 3, a brighter pixel stays the brighter
+
+ZERO = Real(0)
+ONE = Real(1)
 
 
 @helper

@@ -3,16 +3,26 @@
 import functools
 from typing import NamedTuple
 
-import numpy as np
-
 from rawstage.core.arrays import Floats, Real
 from rawstage.core.regions import Region
 from rawstage.core.spaces import SRGB, Space
 from rawstage.core.stage import Patch, Stage
-from rawstage.isp.color.matrix import MatrixRows, matrix_rows, times
+from rawstage.isp.color.matrix import Color, MatrixRows, matrix_rows
 from rawstage.isp.look import curves
 from rawstage.isp.look.looks import Look
 from rawstage.runtime.jit import helper, kernel
+from rawstage.runtime.ragged import in_vectors
+from rawstage.runtime.vectors import (
+    LANES,
+    Vector,
+    load,
+    maximum,
+    minimum,
+    multiply_add,
+    splat,
+    sqrt,
+    store,
+)
 
 # The flat curve lifts a tenth of white to middle gray, over a slight toe, and takes 1 to 1.
 SHOULDER = 0.39
@@ -26,9 +36,7 @@ KNEE = 0.35  # above this, light is squeezed so that the brightest just fits
 GLOW = 0.04
 BLUE_GLOW = 0.03
 
-ZERO = Real(0)
-ONE = Real(1)
-TINY = Real(1e-12)
+TINY = 1e-12
 
 _between = functools.cache(Space.to)
 
@@ -48,48 +56,57 @@ class Terms(NamedTuple):
 
 
 @helper
-def _curve(light: Real, terms: Terms) -> Real:
-    light = min(max(light, ZERO), terms.white)
-    excess = max(light - terms.knee, ZERO)
-    light += excess / (ONE + excess * terms.squeeze) - excess
-    lifted = light * (light + Real(TOE_LOW))
-    flat = lifted / (Real(SHOULDER) * (light + Real(TOE_HIGH)) + Real(BEND) * lifted)
-    place = Real(2) * np.sqrt(flat) - ONE
-    root = ZERO
+def _curve(light: Vector, terms: Terms) -> Vector:
+    light = minimum(maximum(light, 0.0), terms.white)
+    excess = maximum(light - terms.knee, 0.0)
+    light = minimum(light, terms.knee) + excess / multiply_add(excess, terms.squeeze, 1.0)
+    lifted = light * (light + TOE_LOW)
+    flat = lifted / multiply_add(lifted, BEND, multiply_add(light, SHOULDER, SHOULDER * TOE_HIGH))
+    place = multiply_add(sqrt(flat), 2.0, -1.0)
+    root = splat(0.0)
     for coefficient in terms.shape:
-        root = root * place + coefficient
+        root = multiply_add(root, place, coefficient)
     return root * root
 
 
 @helper
-def _placed(share: Real, base: Real, spread: Real, twist: Real) -> Real:
+def _placed(share: Vector, base: Vector, spread: Vector, twist: Vector) -> Vector:
     """A channel that lay this share of the way from the least to the largest."""
-    return base + spread * (share + twist * share * (ONE - share))
+    return multiply_add(spread * share, multiply_add(twist, 1.0 - share, 1.0), base)
+
+
+@helper
+def _times(row: Color, red: Vector, green: Vector, blue: Vector) -> Vector:
+    return multiply_add(red, row[0], multiply_add(green, row[1], blue * row[2]))
 
 
 @kernel
-def _tone(rgb: Floats, terms: Terms) -> None:
+def _tone(rgb: Floats, count: int, terms: Terms) -> None:
     """The curve goes on the largest and least channels; the third keeps its place, and the hue."""
-    first, second, third = rgb[0], rgb[1], rgb[2]
-    for x in range(len(first)):
-        red, green, blue = times(terms.there, first[x], second[x], third[x])
-        glow = Real(GLOW) * max(max(red, green, blue) - terms.glow_from, ZERO)
-        green += Real(BLUE_GLOW) * max(blue - max(red, green, terms.glow_from), ZERO)
-        low = min(red, green, blue)
-        high = max(red, green, blue)
-        dimmest = min(low + glow, high)
+    for x in range(0, count, LANES):
+        first, second, third = load(rgb[0], x), load(rgb[1], x), load(rgb[2], x)
+        red = _times(terms.there[0], first, second, third)
+        green = _times(terms.there[1], first, second, third)
+        blue = _times(terms.there[2], first, second, third)
+        others = maximum(maximum(red, green), terms.glow_from)
+        glow = (maximum(others, blue) - terms.glow_from) * GLOW
+        green = multiply_add(maximum(blue - others, 0.0), BLUE_GLOW, green)
+        low = minimum(minimum(red, green), blue)
+        high = maximum(maximum(red, green), blue)
+        dimmest = minimum(low + glow, high)
         top = _curve(high, terms)
         base = _curve(dimmest, terms)
         purity = (top - base) / (top + TINY)
-        base -= terms.vividness * purity * base
+        base = base - base * purity * terms.vividness
         # A color outside the gamut stays outside it, for output spaces that are wider.
-        base += min(dimmest, ZERO) * top / max(high, TINY)
-        scale = ONE / (high - low + TINY)
-        twist = terms.twist * purity
+        base = multiply_add(minimum(dimmest, 0.0), top / maximum(high, TINY), base)
+        scale = 1.0 / (high - low + TINY)
+        twist = purity * terms.twist
         red = _placed((red - low) * scale, base, top - base, twist)
         green = _placed((green - low) * scale, base, top - base, twist)
         blue = _placed((blue - low) * scale, base, top - base, twist)
-        first[x], second[x], third[x] = times(terms.back, red, green, blue)
+        for channel in range(3):
+            store(rgb[channel], x, _times(terms.back[channel], red, green, blue))
 
 
 class Tone(Stage):
@@ -116,5 +133,5 @@ class Tone(Stage):
         )
 
     def apply(self, patch: Patch, region: Region) -> Patch:
-        _tone(patch.values.reshape(3, -1), self.terms)
+        in_vectors(_tone, patch.values.reshape(3, -1), self.terms)
         return patch
