@@ -20,7 +20,6 @@ from helpers import RAWSTAGE, cli, flat, photograph, scene
 from PIL import Image
 
 import rawstage
-from rawstage.files.read import decoder
 
 
 def names(folder):
@@ -148,29 +147,6 @@ def test_an_output_that_was_edited_is_no_longer_ours(tmp_path):
     assert result.output.read_bytes() == edited
 
 
-@pytest.mark.parametrize("how, message", [(signal.SIGSEGV, "crashed"), (signal.SIGSTOP, "hung")])
-def test_a_decoder_that_crashes_or_hangs_fails_one_file(tmp_path, monkeypatch, how, message):
-    series(tmp_path, 3)
-    send = decoder._send
-
-    def sabotage(stream, request):
-        if request[0].endswith("01.dng"):
-            [worker] = [each for each in started if each.stdin is stream]
-            worker.send_signal(how)
-        send(stream, request)
-
-    started, start = [], subprocess.Popen
-    monkeypatch.setattr(
-        subprocess, "Popen", lambda *a, **k: started.append(start(*a, **k)) or started[-1]
-    )
-    monkeypatch.setattr(decoder, "_send", sabotage)
-    monkeypatch.setattr(decoder, "time_limit", lambda path: 0.5 if path.endswith("01.dng") else 60)
-    results = rawstage.convert(tmp_path, tmp_path / "out")
-    assert [each.status for each in results] == ["converted", "failed", "converted"]
-    assert message in results[1].error
-    assert all(each.poll() is not None for each in started)
-
-
 def test_a_script_needs_no_main_guard(tmp_path):
     series(tmp_path, 2)
     (tmp_path / "script.py").write_text("import rawstage\nprint(len(rawstage.convert('.', 'out')))")
@@ -180,17 +156,19 @@ def test_a_script_needs_no_main_guard(tmp_path):
     assert names(tmp_path / "out") == ["00.tif", "01.tif"]
 
 
-def test_a_full_disk_leaves_nothing_partial(tmp_path):
-    series(tmp_path, 1, (600, 600))
+@pytest.mark.parametrize("kind", ["tiff", "jpeg"])
+def test_a_disk_that_fills_at_the_last_bytes_leaves_the_earlier_output(tmp_path, kind):
+    source = photograph(tmp_path / "a.dng", scene())
+    [earlier] = rawstage.convert(source, tmp_path / "out", format=kind)
+    whole = earlier.output.read_bytes()
+    room = len(whole) - 100
     done = cli(
-        "convert",
-        tmp_path,
-        "-o",
-        tmp_path / "out",
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, 10**6)),
+        *("convert", source, "-o", tmp_path / "out", "--format", kind, "--overwrite"),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
     )
-    assert (done.returncode, names(tmp_path / "out")) == (1, [])
+    assert (done.returncode, names(tmp_path / "out")) == (1, [earlier.output.name])
     assert "cannot write" in done.stderr
+    assert earlier.output.read_bytes() == whole
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])

@@ -35,7 +35,7 @@ def _dask(address: str | None) -> Iterator["Executor | None"]:
         yield client.get_executor(pure=False)
 
 
-@click.command()
+@click.command(cls=shared.GroupedCommand)
 @shared.inputs("PATH")
 @shared.output("DIR", "The folder to write to.")
 @shared.options_of(FolderOptions)

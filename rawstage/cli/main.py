@@ -10,21 +10,29 @@ from typing import NoReturn
 
 import click
 
+from rawstage import __version__
 from rawstage.cli import calibrate, convert, multiframe
 from rawstage.cli.shared import say
 from rawstage.errors import RawstageError, cause
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.version_option(package_name="rawstage")
+@click.version_option(__version__)
 def commands() -> None:
     """Camera RAW conversion, with learned demosaicing by belief propagation."""
 
 
 for _command in (
-    *(convert.convert, convert.info, convert.compare, convert.upscale),
-    *(calibrate.train, calibrate.calibrate, calibrate.profiles),
-    *(multiframe.merge, multiframe.prior, multiframe.limits),
+    convert.convert,
+    convert.info,
+    convert.compare,
+    convert.upscale,
+    calibrate.train,
+    calibrate.calibrate,
+    calibrate.profiles,
+    multiframe.merge,
+    multiframe.prior,
+    multiframe.limits,
 ):
     commands.add_command(_command)
 

@@ -24,20 +24,18 @@ MANIFEST = "manifest.json"
 MAX_MEMBER_BYTES = 2**31 + 2**10
 
 
-def _add(archive: zipfile.ZipFile, name: str, data: bytes | memoryview) -> None:
-    archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED, 1)
-
-
 def _encode(value: Any, archive: zipfile.ZipFile) -> Any:
     """For the manifest. Each array is written at once, so that only one need be in memory."""
+    method = zipfile.ZIP_DEFLATED
     if isinstance(value, Deferred):
+        method = zipfile.ZIP_STORED  # a master frame is noise, and hardly shrinks
         value = value.load()
     if isinstance(value, np.ndarray):
         buffer = io.BytesIO()
         np.save(buffer, value, allow_pickle=False)
         name = f"{xxhash.xxh3_64_hexdigest(buffer.getbuffer())}.npy"
         if name not in archive.namelist():
-            _add(archive, name, buffer.getbuffer())
+            archive.writestr(zipfile.ZipInfo(name), buffer.getbuffer(), method, 1)
         return {"array": name}
     if dataclasses.is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
@@ -51,7 +49,8 @@ def _encode(value: Any, archive: zipfile.ZipFile) -> Any:
 def save(path: Path, kind: str, version: int, record: object) -> None:
     with atomic.writing(path) as file, zipfile.ZipFile(file, "w") as archive:
         manifest = {"format": kind, "version": version, "content": _encode(record, archive)}
-        _add(archive, MANIFEST, json.dumps(manifest, indent=1, allow_nan=False).encode())
+        text = json.dumps(manifest, indent=1, allow_nan=False)
+        archive.writestr(zipfile.ZipInfo(MANIFEST), text, zipfile.ZIP_DEFLATED, 1)
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> bytes:

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from rawstage.errors import FileError, cause
-from rawstage.options import Paths, checked, paths
+from rawstage.options import Paths
+from rawstage.parsing import checked, paths
 
 RAW_SUFFIXES = frozenset(
     """.3fr .arq .arw .bay .cap .cr2 .cr3 .crw .cs1 .dc2 .dcr .dcs .dng .drf .erf .fff .gpr .iiq
@@ -66,12 +67,10 @@ def _walk(
             yield from _walk(path, below / entry.name, suffixes, recursive, seen)
 
 
-def find_files(
-    named: Paths, suffixes: frozenset[str], recursive: bool = False, avoid: Path | None = None
-) -> list[Found]:
+def find_files(named: Paths, suffixes: frozenset[str], recursive: bool = False) -> list[Found]:
     """Each file once, in order. Links are followed, but no folder is entered twice."""
     given, found = [Path(each) for each in checked("paths", named, paths)], list[Found]()
-    seen = {os.path.realpath(each) for each in (*given, *filter(None, [avoid]))}
+    seen = {os.path.realpath(each) for each in given}
     several = any(path.suffix.lower() in suffixes for path in given)
     for path in given:
         foreign = path.suffix.lower() in _COMPANIONS - suffixes or path.name.startswith("._")

@@ -1,27 +1,37 @@
-"""Names an output, so that a rerun finds its own work and nothing else is ever replaced."""
+"""The names that outputs want, and the results of a run over many files."""
 
 import contextlib
 import os
+import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from rawstage.errors import FileError, cause
 from rawstage.files import atomic
-from rawstage.files.discovery import Found, open_file
-from rawstage.files.metadata.stamp import Stamp, fingerprint, read_stamp
+from rawstage.files.discovery import Found
 from rawstage.options import PathName
-from rawstage.profiles import library
 
 Status = Literal["converted", "skipped", "outdated", "failed"]
-MAX_STEM_BYTES = 236  # with a suffix, within the usual limit of 255 for a name
+MAX_STEM_BYTES = 236  # with a tag and a suffix, within the usual limit of 255 for a name
+TAG_DIGITS = 8  # of the source's hash, which follow a stem that another file has taken
+_TAG = re.compile(rf"-[0-9a-f]{{{TAG_DIGITS}}}(?=\.\w+$)")
 
 
 @dataclass(frozen=True)
 class Result:
-    """`skipped` means that the output is there already; `outdated`, that it was made otherwise."""
+    """What became of one source.
+
+    Attributes:
+        status: `skipped` if the output is there already, and `outdated` if it was made otherwise.
+        error: The cause, if it `failed`.
+        profile: The name of the profile that it was `converted` with.
+        notes: Fallbacks, and what was done unasked; or why the output is `outdated`.
+        frame: Counted from 0, in a file that holds several.
+    """
 
     source: Path
     status: Status
@@ -29,6 +39,7 @@ class Result:
     error: str | None = None
     profile: str | None = None
     notes: tuple[str, ...] = ()
+    frame: int | None = None
 
 
 @dataclass(frozen=True)
@@ -36,55 +47,36 @@ class Task:
     source: Path
     target: Path  # the name that it gets if no other file has it
     problem: str | None = None
+    frame: int | None = None
+    source_hash: str | None = None  # taken once for all the frames of a file
+    tagged: tuple[Path, ...] = ()  # files that have the target's name with a tag
 
 
-# Writes the target with this stamp, replacing a file there or not. Gives the profile and notes.
-Producer = Callable[[Path, Stamp, bool], tuple[str | None, Iterable[str]]]
+def task_for(found: Found, out: Path, suffix: str, frame: int | None = None) -> Task:
+    number = "" if frame is None else f"_{frame + 1:04}"
+    stem = found.path.stem
+    while len(os.fsencode(stem + number)) > MAX_STEM_BYTES:
+        stem = stem[:-1]
+    return Task(found.path, out / found.folder / (stem + number + suffix), found.problem, frame)
 
 
-def grouped_tasks(found: list[Found], out: Path, suffix: Callable[[Path], str]) -> list[list[Task]]:
+def _key(path: Path) -> str:
+    """The same for names that some file system takes for one."""
+    return unicodedata.normalize("NFC", str(path)).casefold()
+
+
+def grouped(tasks: list[Task]) -> list[list[Task]]:
     """Sources that want the same name share a group, and take their turns in order."""
-    groups: dict[str, list[Task]] = {}
-    for each in found:
-        stem = each.path.stem
-        while len(os.fsencode(stem)) > MAX_STEM_BYTES:
-            stem = stem[:-1]
-        target = out / each.folder / (stem + suffix(each.path))
-        key = unicodedata.normalize("NFC", str(target)).casefold()
-        groups.setdefault(key, []).append(Task(each.path, target, each.problem))
+    tagged = defaultdict[str, list[Path]](list)
+    for folder in {task.target.parent for task in tasks}:
+        with contextlib.suppress(OSError):
+            for name in sorted(filter(_TAG.search, os.listdir(folder))):
+                tagged[_key(folder / _TAG.sub("", name))].append(folder / name)
+    groups = defaultdict[str, list[Task]](list)
+    for task in tasks:
+        key = _key(task.target)
+        groups[key].append(replace(task, tagged=tuple(tagged[key])))
     return list(groups.values())
-
-
-def _place(task: Task, source: str, inputs: frozenset[str]) -> tuple[Path, Stamp | None]:
-    """The name, and the stamp of this source's earlier output there."""
-    names = (task.target, task.target.with_stem(f"{task.target.stem}-{source[:8]}"))
-    for name in names:
-        stamp = None if os.path.realpath(name) in inputs else read_stamp(name)
-        if stamp and stamp.source == source:
-            return name, stamp
-    for name in names:
-        if not os.path.lexists(name):
-            return name, None
-    raise FileError(f"{names[0].name} and {names[1].name} both exist, and are other files")
-
-
-def carry_out(
-    task: Task, options: str, overwrite: bool, inputs: frozenset[str], produce: Producer
-) -> Result:
-    """Whatever goes wrong with one file ends up in its result."""
-    try:
-        if task.problem:
-            raise FileError(task.problem)
-        with open_file(task.source) as file:
-            stamp = Stamp(fingerprint(file), options)
-        target, earlier = _place(task, stamp.source, inputs)
-        if earlier and not overwrite:
-            current = earlier.options == options and library.still_chosen(earlier.profile)
-            return Result(task.source, "skipped" if current else "outdated", target)
-        profile, notes = produce(target, stamp, earlier is not None)
-        return Result(task.source, "converted", target, None, profile, tuple(notes))
-    except Exception as error:
-        return Result(task.source, "failed", error=cause(error))
 
 
 def _make_folder(out: Path) -> None:
@@ -95,46 +87,32 @@ def _make_folder(out: Path) -> None:
         raise FileError(f"cannot use {out} as the output folder: {reason}") from error
 
 
-def inputs_among_targets(groups: list[list[Task]]) -> frozenset[str]:
+def inputs_among_targets(tasks: list[Task]) -> frozenset[str]:
     """The real paths of the sources that lie where outputs go."""
-    folders = {os.path.realpath(folder) for folder in {group[0].target.parent for group in groups}}
-    sources = (os.path.realpath(task.source) for group in groups for task in group)
+    folders = {os.path.realpath(folder) for folder in {task.target.parent for task in tasks}}
+    sources = (os.path.realpath(task.source) for task in tasks)
     return frozenset(path for path in sources if os.path.dirname(path) in folders)
 
 
 def gather(
     results: Generator[Result, None, None],
-    found: list[Found],
+    tasks: list[Task],
     out: Path,
     progress: Callable[[Result, int], None] | None,
 ) -> list[Result]:
-    """Run the work, and give the results in the order of the sources."""
-    if not found:
+    """Run the work, and give the results in the order of the tasks."""
+    if not tasks:
         return []
     _make_folder(out)
-    by_source = {}
+    by_task = {}
     with contextlib.closing(results):
         for result in results:
-            by_source[result.source] = result
+            by_task[result.source, result.frame] = result
             if progress:
-                progress(result, len(found))
-    for folder in {each.folder for each in found}:
-        atomic.sweep(out / folder)
-    return [by_source[each.path] for each in found]
-
-
-def new_sources(found: list[Found], out: Path) -> list[Found]:
-    """Less what an earlier run left in a folder that is both input and output."""
-
-    def is_output(each: Found) -> bool:
-        with contextlib.suppress(OSError):
-            inside = each.listed and Path(os.path.realpath(each.path)).is_relative_to(
-                os.path.realpath(out)
-            )
-            return inside and read_stamp(each.path) is not None
-        return False
-
-    return [each for each in found if not is_output(each)]
+                progress(result, len(tasks))
+    for folder in {task.target.parent for task in tasks}:
+        atomic.sweep(folder)
+    return [by_task[task.source, task.frame] for task in tasks]
 
 
 def check_free(target: Path, sources: Iterable[PathName], overwrite: bool) -> None:

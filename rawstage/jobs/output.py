@@ -1,5 +1,6 @@
 """Develops a plan into a file of the format that its options name."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,13 +9,13 @@ from rawstage.core.arrays import Floats, Pixels
 from rawstage.core.camera_color import CameraColor, Illuminant
 from rawstage.core.spaces import SPACES
 from rawstage.core.tags import Tags
-from rawstage.files import atomic
-from rawstage.files.metadata import catalog, exif
+from rawstage.files.metadata import catalog, exif, seal
 from rawstage.files.metadata.icc import icc_profile
 from rawstage.files.metadata.stamp import Stamp
 from rawstage.files.write.dng import EditorSettings, write_dng
 from rawstage.files.write.tiff import write_tiff
 from rawstage.isp.color.matrix import Transform
+from rawstage.jobs.reruns import stamped_notes
 from rawstage.options import Options, OutputOptions
 from rawstage.pipeline import finish
 from rawstage.pipeline.framing import editor_crop, framed_tags
@@ -54,17 +55,18 @@ def write_output(
     options: OutputOptions,
     path: Path,
     stamp: Stamp,
-    replace: bool,
+    replacing: bool,
     rendering: Rendering | None = None,
 ) -> None:
     rendering = rendering or render(plan)
     settings = _editor_settings(plan) if options.for_editor else None
     tags = _tags(plan, options, rendering)
-    chosen = library.signature(plan.capture.metadata.camera) if options.profile is None else ""
-    stamp = Stamp(stamp.source, stamp.options, "; ".join(plan.notes), chosen)
+    camera = plan.capture.metadata.camera
+    profiles = library.signature(camera) if options.profile is None else ""
+    stamp = replace(stamp, notes=stamped_notes(plan.notes, camera.serial), profile=profiles)
     # Camera RGB gets no profile: any would mislabel it.
     icc = icc_profile(SPACES[options.space], options.linear) if options.space in SPACES else None
-    with atomic.writing(path, replace) as file:
+    with seal.writing(path, replacing) as file:
         if options.format == "jpeg":
             from rawstage.files.write.jpeg import write_jpeg
 

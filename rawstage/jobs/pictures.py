@@ -10,8 +10,7 @@ from rawstage.core.picture import Picture
 from rawstage.core.regions import Region
 from rawstage.core.spaces import SRGB_CURVE
 from rawstage.core.stage import Patch, Stage
-from rawstage.files import atomic
-from rawstage.files.metadata import catalog
+from rawstage.files.metadata import catalog, seal
 from rawstage.files.metadata.stamp import Stamp
 from rawstage.files.write.pictures import write_picture
 from rawstage.isp.color.transfer import Encode
@@ -63,11 +62,14 @@ def doubling(pixels: Pixels) -> list[Stage]:
     return stages
 
 
-def rendered(pixels: Pixels, stages: list[Stage], threads: int | None) -> Pixels:
-    """In the type, and with the channels, of `pixels`."""
-    dtype = pixels.dtype if pixels.dtype.kind == "u" else np.float32
-    rendering = Rendering(pixels, stages, dtype, threads=threads, channels=pixels.shape[2])
-    return rendering.array().astype(pixels.dtype, copy=False)
+def rendered(
+    pixels: Pixels, stages: list[Stage], threads: int | None, dtype: np.dtype | None = None
+) -> Pixels:
+    """With the channels of `pixels`, and in their type unless another is given."""
+    dtype = pixels.dtype if dtype is None else dtype
+    stored = dtype if dtype.kind == "u" else np.float32
+    rendering = Rendering(pixels, stages, stored, threads=threads, channels=pixels.shape[2])
+    return rendering.array().astype(dtype, copy=False)
 
 
 def visible_color(picture: Picture) -> Pixels:
@@ -107,7 +109,7 @@ def write_enlarged(
         from rawstage.jobs.prior import declared
 
         tags = declared(tags)
-    with atomic.writing(target, replacing) as file:
+    with seal.writing(target, replacing) as file:
         write_picture(
             file,
             replace(picture, pixels=color, tags=tags),

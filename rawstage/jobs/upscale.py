@@ -2,26 +2,49 @@
 
 import json
 from collections.abc import Callable, Generator
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from rawstage.core.picture import Picture
 from rawstage.errors import InputError
 from rawstage.files import archive
 from rawstage.files.discovery import PICTURE_SUFFIXES, find_files
 from rawstage.files.metadata.stamp import Stamp
 from rawstage.files.read.pictures import read_picture
-from rawstage.jobs.naming import (
-    Result,
-    Task,
-    carry_out,
-    gather,
-    grouped_tasks,
-    inputs_among_targets,
-    new_sources,
-)
+from rawstage.jobs.naming import Result, Task, gather, grouped, inputs_among_targets, task_for
 from rawstage.jobs.pictures import doubling, rendered, visible_color, write_enlarged
+from rawstage.jobs.reruns import Job, carry_out, new_sources, stamped_notes
 from rawstage.options import MergeOptions, PathName, Paths
+
+
+@dataclass(frozen=True)
+class _Enlargement(Job[Picture]):
+    options: MergeOptions
+
+    def write(
+        self, source: Path, loaded: Picture, target: Path, stamp: Stamp, replacing: bool
+    ) -> Result:
+        if self.options.prior:
+            from rawstage.jobs.fusing import enlarge_by_prior
+
+            large, notes = enlarge_by_prior(source, loaded, self.options)
+        else:
+            color = visible_color(loaded)
+            large = rendered(color, doubling(color), self.options.threads)
+            notes = []
+        notes = [*loaded.notes, *notes]
+        stamp = replace(stamp, notes=stamped_notes(notes))
+        write_enlarged(loaded, large, target, stamp, replacing, self.options)
+        return Result(source, "converted", target, notes=tuple(notes))
+
+
+def _suffix(path: Path) -> str:
+    return path.suffix if path.suffix.lower() in PICTURE_SUFFIXES - {".webp"} else ".png"
+
+
+def _results(tasks: list[Task], job: _Enlargement) -> Generator[Result, None, None]:
+    for group in grouped(tasks):
+        yield from carry_out(group, job, lambda each: each.make(read_picture(each.task.source)))
 
 
 def upscale_files(
@@ -36,10 +59,26 @@ def upscale_files(
     threads: int | None = None,
     progress: Callable[[Result, int], None] | None = None,
 ) -> list[Result]:
-    """Enlarge TIFF, PNG and JPEG pictures into the folder `out`, each in its own format.
+    """Enlarge TIFF, PNG and JPEG pictures, each in its own format. Reruns are as for `convert`.
 
-    Names, reruns and results are as for `convert`. A `prior` from `learn_prior` infers detail from
-    its examples, and allows a `scale` of 4 or 8.
+    Args:
+        paths: Pictures, and folders of them.
+        out: The folder to write to.
+        prior: A file from `learn_prior`, to infer detail from its examples.
+        scale: 2, or with a prior 2, 4 or 8.
+        recursive: Go into subfolders, and mirror them in the output.
+        overwrite: Replace an earlier output.
+        no_location: Leave GPS data and place names out.
+        threads: By default, all cores.
+        progress: Is given each result, and the total.
+
+    Returns:
+        A result for each picture, in their order. A bad file raises nothing.
+
+    Example:
+        >>> _ = rawstage.convert("photo.dng", "small", format="jpeg")
+        >>> [each.status for each in rawstage.upscale_files("small", "large")]
+        ['converted']
     """
     options = MergeOptions(scale=scale, prior=prior, no_location=no_location, threads=threads)
     if options.scale not in ((2, 4, 8) if prior else (2,)):
@@ -49,29 +88,9 @@ def upscale_files(
         "no_location": no_location,
         "prior": prior and archive.digest(Path(prior)),
     }
-
-    def enlarge(task: Task, target: Path, stamp: Stamp, replacing: bool) -> tuple[None, list[str]]:
-        picture, notes = read_picture(task.source), list[str]()
-        if prior:
-            from rawstage.jobs.fusing import enlarge_by_prior
-
-            large, notes = enlarge_by_prior(task.source, picture, options)
-        else:
-            large = rendered(color := visible_color(picture), doubling(color), options.threads)
-        write_enlarged(
-            picture, large, target, replace(stamp, notes="; ".join(notes)), replacing, options
-        )
-        return None, notes
-
-    def suffix(path: Path) -> str:
-        return path.suffix if path.suffix.lower() in PICTURE_SUFFIXES - {".webp"} else ".png"
-
-    found = new_sources(find_files(paths, PICTURE_SUFFIXES, recursive, Path(out)), Path(out))
-    groups = grouped_tasks(found, Path(out), suffix)
-
-    def results() -> Generator[Result, None, None]:
-        inputs = inputs_among_targets(groups)
-        for task in (task for group in groups for task in group):
-            yield carry_out(task, json.dumps(described), overwrite, inputs, partial(enlarge, task))
-
-    return gather(results(), found, Path(out), progress)
+    out = Path(out)
+    found = new_sources(find_files(paths, PICTURE_SUFFIXES, recursive), out)
+    tasks = [task_for(each, out, _suffix(each.path)) for each in found]
+    inputs = inputs_among_targets(tasks)
+    job = _Enlargement(json.dumps(described), overwrite, no_location, inputs, options)
+    return gather(_results(tasks, job), tasks, out, progress)

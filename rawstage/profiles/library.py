@@ -1,8 +1,9 @@
 """The installed and shipped profiles, and which of them belongs to a camera."""
 
+import contextlib
 import json
 import os
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import platformdirs
@@ -106,11 +107,16 @@ def install(source: PathName, name: str | None = None, overwrite: bool = False) 
 
 
 def signature(camera: Camera) -> str:
-    """The camera, and a hash of the profile that is its own today."""
-    path = choose(camera).path
-    return json.dumps([*astuple(camera), path != storage.GENERIC and archive.digest(path)])
+    """The camera's model, and hashes of that model's profiles. It holds no serial number."""
+    key = camera_key(camera)
+    digests = []
+    for path in _files_in(user_folder()) if key else ():
+        with contextlib.suppress(ProfileError):
+            if camera_key(storage.load(path).camera) == key:
+                digests.append(archive.digest(path))
+    return json.dumps([camera.make, camera.model, *digests])
 
 
 def still_chosen(earlier: str) -> bool:
-    """Whether an earlier signature, if there is one, would be the same today."""
-    return not earlier or signature(Camera(*json.loads(earlier)[:3])) == earlier
+    """Whether an earlier signature would be the same today."""
+    return signature(Camera(*json.loads(earlier)[:2])) == earlier

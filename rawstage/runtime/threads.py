@@ -29,10 +29,12 @@ def _settle(future: Future[Returned], work: Callable[[], Returned]) -> None:
 class Pool(Executor):
     """Takes work in order. Unlike `ThreadPoolExecutor`, it goes on once the main thread has ended.
 
-    No thread starts until there is work for it.
+    No thread starts until there is work for it. Those of a `helping` pool work for a caller that
+    waits for them.
     """
 
-    def __init__(self, threads: int) -> None:
+    def __init__(self, threads: int, helping: bool = False) -> None:
+        self._helping = helping
         self._size = threads
         self._started: list[threading.Thread] = []
         self._starting = threading.Lock()
@@ -50,7 +52,8 @@ class Pool(Executor):
         return future
 
     def _serve(self) -> None:
-        forks.exempt_this_thread()
+        if self._helping:
+            forks.exempt_this_thread()
         while (work := self._work.get()) and not self._closed:
             work()
             del work  # or the last picture would stay in memory
@@ -66,7 +69,7 @@ class Pool(Executor):
 
 @functools.cache
 def _pool(threads: int, process: int) -> Pool:
-    return Pool(threads)
+    return Pool(threads, helping=True)
 
 
 def pool(threads: int | None = None) -> Pool:
@@ -83,7 +86,7 @@ def apart(function: Callable[Arguments, Returned]) -> Callable[Arguments, Return
 
     @functools.wraps(function)
     def run(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
-        with forks.delayed(), Pool(1) as own:
+        with forks.delayed(), Pool(1, helping=True) as own:
             return own.submit(function, *args, **kwargs).result()
 
     return run

@@ -3,56 +3,59 @@
 import hashlib
 import html
 import re
-from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import Any
+from dataclasses import asdict, dataclass, fields
+from typing import Any, BinaryIO
 
 import xxhash
 
 SOFTWARE = "rawstage"
-_PACKET = """<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>
-<x:xmpmeta xmlns:x="adobe:ns:meta/">
-<rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">
-<rdf:Description rdf:about="" xmlns:rawstage="urn:rawstage:1/"{}/>
-</rdf:RDF></x:xmpmeta>
-<?xpacket end="w"?>"""
-_HEAD_BYTES = 2**22  # every format here has its metadata before its pixels
+REVISION = "2"  # goes up with each release that makes another picture from the same options
+BLANK_SEAL = "0" * 48  # holds the place that `seal.writing` fills in
+HEAD_BYTES = 2**22  # every format here has its metadata before its pixels
+_USUAL_HEAD_BYTES = 2**16
+# An editor may write a property back as an attribute, in either quotes, or as an element.
+_PROPERTY = re.compile(rb"""rawstage:(\w+)(?:="([^"]*)"|='([^']*)'|>([^<]*)</rawstage:)""")
 
 
 @dataclass(frozen=True)
 class Stamp:
+    """It names no person, place or path, since tools that strip EXIF would miss it."""
+
     source: str  # a hash of the source's bytes
     options: str
     notes: str = ""
-    profile: str = ""  # the camera, and a hash of the profile that was chosen for it
+    profile: str = ""  # the camera's model, and a hash of the profiles that it had
+    shot: str = ""  # a hash of the source's pixels, which outlasts a change to its tags
+    sidecars: str = ""  # a hash of the source's XMP sidecars
+    revision: str = REVISION
+    seal: str = BLANK_SEAL  # comes last: a file that is cut before it has no stamp
 
     def properties(self) -> dict[str, str]:
         """What goes into the XMP packet."""
         return {name: "".join(filter(str.isprintable, text)) for name, text in asdict(self).items()}
 
-    def xmp(self) -> bytes:
-        printable = self.properties()
-        pairs = (f'\n rawstage:{name}="{html.escape(text)}"' for name, text in printable.items())
-        return _PACKET.format("".join(pairs)).encode()
-
 
 def fingerprint(file: Any) -> str:
+    """A hash of the rest of a file."""
     digest: Any = xxhash.xxh3_128
     return hashlib.file_digest(file, digest).hexdigest()
 
 
-def read_stamp(path: Path) -> Stamp | None:
-    """None unless the file is as rawstage wrote it.
+def _properties(head: bytes) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for name, *forms in _PROPERTY.findall(head):
+        found.setdefault(name.decode(), html.unescape(b"".join(forms).decode(errors="replace")))
+    return found
 
-    An editor that saves the picture again keeps our XMP fields, but lays the packet out anew.
-    """
-    if path.is_symlink() or not path.is_file():
+
+def read_stamp(file: BinaryIO) -> Stamp | None:
+    """Of an output, edited or not. Those of release 0.1.0 have no revision and no seal."""
+    for size in (_USUAL_HEAD_BYTES, HEAD_BYTES):
+        file.seek(0)
+        head = file.read(size)
+        found = _properties(head)
+        if "source" in found and b"</rdf:RDF>" in head:
+            break
+    if "source" not in found:
         return None
-    with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES)
-    start = head.find(b"\n rawstage:source=")
-    fields = re.findall(rb'\n rawstage:\w+="([^"]*)"', head[start : start + 2**16])[:4]
-    if start < 0 or len(fields) < 4:
-        return None
-    stamp = Stamp(*(html.unescape(each.decode(errors="replace")) for each in fields))
-    return stamp if stamp.xmp() in head and f"{SOFTWARE}\0".encode() in head else None
+    return Stamp(*(found.get(each.name, "") for each in fields(Stamp)))

@@ -1,0 +1,166 @@
+"""Spreads the files of a run over this machine's cores, or over an executor.
+
+A lane is a thread that takes one file at a time, with a worker process. In a short run the worker
+only decodes, since it takes a while to load the kernels. In a long run, or on many cores, it does
+the whole file, so that lanes do not wait for one another's Python.
+"""
+
+import contextlib
+import importlib
+import os
+import threading
+from collections.abc import Generator
+from concurrent.futures import Executor, as_completed
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rawstage.errors import cause
+from rawstage.files.metadata.stamp import Stamp
+from rawstage.files.read import decoder
+from rawstage.files.workers import Workers, lift_limit
+from rawstage.jobs.naming import Result, Task
+from rawstage.jobs.reruns import Attempt, Job, carry_out
+from rawstage.options import OutputOptions
+from rawstage.parsing import paths
+from rawstage.runtime import forks, threads
+
+if TYPE_CHECKING:
+    from rawstage.core.capture import Capture
+
+MAX_LANES = 12
+MEMORY_SHARE = 0.4  # of what is free
+WORKER_BYTES = 200 * 2**20
+BYTES_PER_FILE_BYTE = 10
+MANY_CORES = 8  # one process stops scaling here
+MANY_FILES = 24  # for each lane: by then a worker has earned back its start
+
+_importing = threading.Lock()
+
+
+def _load_the_pipeline() -> None:
+    """Numba takes a while to import, and must not be imported by two threads at once."""
+    with _importing:
+        importlib.import_module("rawstage.jobs.output")
+        importlib.import_module("rawstage.jobs.preparation")
+
+
+@dataclass(frozen=True)
+class Conversion(Job["Capture"]):
+    options: OutputOptions
+
+    @forks.delayed()
+    def write(
+        self, source: Path, loaded: "Capture", target: Path, stamp: Stamp, replacing: bool
+    ) -> Result:
+        _load_the_pipeline()
+        from rawstage.jobs.output import write_output
+        from rawstage.jobs.preparation import plan_with_masters
+
+        plan = plan_with_masters(loaded, self.options)
+        write_output(plan, self.options, target, stamp, replacing)
+        return Result(source, "converted", target, profile=plan.profile.name, notes=plan.notes)
+
+    def profile_is_current(self, stamp: Stamp) -> bool:
+        if not stamp.profile:
+            return True
+        from rawstage.profiles import library
+
+        return library.still_chosen(stamp.profile)
+
+
+def _decoded_in_worker(
+    decoders: decoder.Decoders, options: OutputOptions, attempt: Attempt["Capture"]
+) -> Result:
+    with decoders.one():  # started first, so that it gets ready while the pipeline loads here
+        threading.Thread(target=_load_the_pipeline, daemon=True).start()
+    return attempt.make(decoders.read(attempt.task.source, options.overrides, attempt.task.frame))
+
+
+def _whole_file(options: OutputOptions, attempt: Attempt["Capture"]) -> Result:
+    capture = decoder.read_here(attempt.task.source, options.overrides, attempt.task.frame)
+    lift_limit()
+    return attempt.make(capture)
+
+
+def _made_in_worker(
+    workers: Workers, options: OutputOptions, attempt: Attempt["Capture"]
+) -> Result:
+    with workers.one() as worker:
+        return worker.call(decoder.time_limit(attempt.task.source), _whole_file, options, attempt)
+
+
+def _count(groups: list[list[Task]], cores: int) -> int:
+    """How many files are under way at once. LibRaw decodes most of them on one thread."""
+    if len(groups) == 1:
+        return 1
+    import psutil
+
+    largest = 0
+    for group in groups:
+        with contextlib.suppress(OSError):
+            largest = max(largest, *(task.source.stat().st_size for task in group))
+    each = WORKER_BYTES + BYTES_PER_FILE_BYTE * largest
+    affordable = int(MEMORY_SHARE * psutil.virtual_memory().available / each)
+    return max(min(max(cores, 2), MAX_LANES, affordable, len(groups)), 1)
+
+
+def run_here(groups: list[list[Task]], job: Conversion) -> Generator[Result, None, None]:
+    cores = job.options.threads or threads.available()
+    count = _count(groups, cores)
+    workers = decoder.Decoders()
+    make = partial(_decoded_in_worker, workers, job.options)
+    if min(cores, count) > 1 and (cores >= MANY_CORES or len(groups) >= MANY_FILES * count):
+        # Twice its share, so that a worker can use the cores of one that is decoding.
+        job = replace(job, options=replace(job.options, threads=min(2 * cores // count, cores)))
+        make = partial(_made_in_worker, workers, job.options)
+    lanes = threads.Pool(count)
+    try:
+        for future in as_completed([lanes.submit(carry_out, each, job, make) for each in groups]):
+            yield from future.result()
+    finally:
+        lanes.shutdown(wait=False, cancel_futures=True)
+        workers.close()
+
+
+def _convert_group(group: list[Task], job: Conversion) -> list[Result]:
+    return carry_out(group, job, partial(_decoded_in_worker, decoder.shared(), job.options))
+
+
+def _absolute(task: Task) -> Task:
+    tagged = tuple(path.absolute() for path in task.tagged)
+    return replace(
+        task, source=task.source.absolute(), target=task.target.absolute(), tagged=tagged
+    )
+
+
+def run_elsewhere(
+    groups: list[list[Task]], job: Conversion, executor: Executor
+) -> Generator[Result, None, None]:
+    """Workers have working folders of their own, so they get absolute paths."""
+    from rawstage.profiles import library
+
+    options = replace(
+        job.options,
+        profile=job.options.profile and library.locate(job.options.profile).absolute(),
+        dark=[*map(os.path.abspath, paths(job.options.dark))],
+        flat=[*map(os.path.abspath, paths(job.options.flat))],
+    )
+    job = replace(job, options=options)
+    futures = {}
+    try:
+        for group in groups:
+            futures[executor.submit(_convert_group, [*map(_absolute, group)], job)] = group
+        for future in as_completed(futures):
+            error = future.exception()
+            for index, task in enumerate(futures[future]):
+                if error:
+                    yield Result(task.source, "failed", error=cause(error), frame=task.frame)
+                else:
+                    result = future.result()[index]
+                    output = result.output and task.target.with_name(result.output.name)
+                    yield replace(result, source=task.source, output=output)
+    finally:
+        for future in futures:
+            future.cancel()

@@ -1,0 +1,235 @@
+"""Decides what becomes of one source, so that a rerun finds its own work and loses no one's."""
+
+import contextlib
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
+
+import xxhash
+
+from rawstage.errors import FileError, cause
+from rawstage.files.atomic import NameTakenError
+from rawstage.files.discovery import Found, open_file
+from rawstage.files.metadata import seal
+from rawstage.files.metadata.sidecars import sidecar_paths
+from rawstage.files.metadata.stamp import REVISION, Stamp, fingerprint, read_stamp
+from rawstage.jobs.naming import TAG_DIGITS, Result, Task
+
+if TYPE_CHECKING:
+    from rawstage.core.arrays import Pixels
+
+
+class _HasPixels(Protocol):
+    @property
+    def pixels(self) -> "Pixels": ...
+
+
+Loaded = TypeVar("Loaded", bound=_HasPixels)
+_PATH = re.compile(r"[/\\]\S*[^\W\d]")
+
+
+@dataclass(frozen=True)
+class Job(ABC, Generic[Loaded]):
+    """All that a worker needs, on this machine or another."""
+
+    description: str  # of the options that shape an output
+    overwrite: bool
+    no_location: bool
+    inputs: frozenset[str]  # the real paths of the sources that lie where outputs go
+
+    @abstractmethod
+    def write(
+        self, source: Path, loaded: Loaded, target: Path, stamp: Stamp, replacing: bool
+    ) -> Result:
+        """Make the output, and write it with `seal.writing`."""
+
+    def profile_is_current(self, stamp: Stamp) -> bool:
+        return True
+
+
+def stamped_notes(notes: Iterable[str], serial: str = "") -> str:
+    """Those that an output may carry to other people: none with a path or a serial number."""
+    private = re.compile(f"{_PATH.pattern}|{re.escape(serial)}") if serial else _PATH
+    return "; ".join(note for note in notes if not private.search(note))
+
+
+@dataclass(frozen=True)
+class _Output:
+    path: Path
+    stamp: Stamp
+
+    @property
+    def _judge(self) -> ModuleType:
+        if self.stamp.seal:
+            return seal
+        from rawstage.files.metadata import unsealed
+
+        return unsealed
+
+    def is_cut(self) -> bool:
+        with self.path.open("rb") as file:
+            return self._judge.is_cut(file)
+
+    def is_untouched(self) -> bool:
+        with self.path.open("rb") as file:
+            return self._judge.is_untouched(file)
+
+
+def stamp_at(path: Path) -> Stamp | None:
+    with contextlib.suppress(OSError):
+        if path.is_file() and not path.is_symlink():
+            with path.open("rb") as file:
+                return read_stamp(file)
+    return None
+
+
+def new_sources(found: list[Found], out: Path) -> list[Found]:
+    """Less what an earlier run left in a folder that is both input and output."""
+    inside = os.path.join(os.path.realpath(out), "")
+
+    def is_output(path: Path) -> bool:
+        real = os.path.realpath(path)
+        return real.startswith(inside) and stamp_at(Path(real)) is not None
+
+    return [each for each in found if not (each.listed and is_output(each.path))]
+
+
+def _is_empty(path: Path) -> bool:
+    """As a power cut leaves a new file. It holds no one's work."""
+    return path.is_file() and not path.is_symlink() and not path.stat().st_size
+
+
+@dataclass(frozen=True)
+class Attempt(Generic[Loaded]):
+    task: Task
+    job: Job[Loaded]
+    stamp: Stamp
+    namesakes: frozenset[str]  # hashes of this run's sources that want the same name
+
+    def _names(self) -> list[Path]:
+        """That a new output may take, best first."""
+        target = self.task.target
+        tags = re.findall("." * TAG_DIGITS, self.stamp.source)
+        names = [target, *(target.with_stem(f"{target.stem}-{tag}") for tag in tags)]
+        return [name for name in names if not self._is_input(name)]
+
+    def _is_input(self, path: Path) -> bool:
+        return bool(self.job.inputs) and os.path.realpath(path) in self.job.inputs
+
+    def _earlier(self, shot: str | None) -> list[_Output]:
+        """The outputs of these bytes; or of these pixels, if no other source of this run's."""
+        tagged = [path for path in self.task.tagged if not self._is_input(path)]
+        earlier = []
+        for path in dict.fromkeys([*self._names(), *tagged]):
+            stamp = stamp_at(path)
+            retagged = stamp and stamp.shot == shot and stamp.source not in self.namesakes
+            if stamp and (retagged or stamp.source == self.stamp.source):
+                earlier.append(_Output(path, stamp))
+        return earlier
+
+    def _why_outdated(self, earlier: Stamp) -> str | None:
+        if earlier.revision != REVISION:
+            return "was made by another release"
+        if earlier.options != self.stamp.options:
+            return "was made with other options"
+        if (earlier.source, earlier.sidecars) != (self.stamp.source, self.stamp.sidecars):
+            return "was made before the source's tags or sidecar changed"
+        if not self.job.profile_is_current(earlier):
+            return "was made before this camera's profiles changed"
+        return None
+
+    def _check_location(self, kept: Iterable[_Output], advice: str) -> None:
+        if self.job.no_location:
+            from rawstage.files.metadata.reading import holds_location
+
+            for output in kept:
+                if holds_location(output.path):
+                    raise FileError(f"{output.path} still holds a location; {advice}")
+
+    def settled(self, shot: str | None = None) -> Result | None:
+        """The result, if there is nothing to write."""
+        earlier = [] if self.job.overwrite else self._earlier(shot)
+        if not earlier or any(output.is_cut() for output in earlier):
+            return None
+        self._check_location(earlier, "--overwrite replaces it, unless it was edited")
+        reasons = {output.path: self._why_outdated(output.stamp) for output in earlier}
+        for path, reason in reasons.items():
+            if reason is None:
+                return Result(self.task.source, "skipped", path)
+        return Result(self.task.source, "outdated", path, notes=(str(reason),))
+
+    def _target(self, earlier: Sequence[_Output]) -> tuple[Path, bool]:
+        """Where to write, and whether that replaces a file."""
+        for output in earlier:
+            if output.is_cut() or (self.job.overwrite and output.is_untouched()):
+                return output.path, True
+        for name in self._names():
+            if _is_empty(name) or not os.path.lexists(name):
+                return name, os.path.lexists(name)
+        raise FileError(f"{self.task.target.name} and each name in its place are other files")
+
+    def make(self, loaded: Loaded) -> Result:
+        stamp = replace(self.stamp, shot=_shot(self.task.source, loaded))
+        while True:
+            settled = self.settled(stamp.shot)
+            if settled:
+                return settled
+            earlier = self._earlier(stamp.shot)
+            target, replacing = self._target(earlier)
+            with contextlib.suppress(NameTakenError):  # another run was quicker: look again
+                made = self.job.write(self.task.source, loaded, target, stamp, replacing)
+                break
+        kept = [output for output in earlier if output.path != target]
+        self._check_location(kept, f"it was edited, so the new output is {target.name}")
+        notes = [] if replacing else [f"kept {each.path.name}, which was edited" for each in kept]
+        return replace(made, notes=(*made.notes, *notes))
+
+
+def _shot(source: Path, loaded: _HasPixels) -> str:
+    """A RAW file and the DNG that was made of it have the same pixels, and are two sources."""
+    digest = xxhash.xxh3_64(os.fsencode(source.suffix.lower()))
+    pixels = loaded.pixels
+    for part in [pixels] if pixels.flags.c_contiguous else (row.copy() for row in pixels):
+        digest.update(part.data)
+    return digest.hexdigest()
+
+
+def hash_of(path: Path) -> str:
+    with open_file(path) as file:
+        return fingerprint(file)
+
+
+def _stamp_for(task: Task, job: Job[Loaded]) -> Stamp:
+    if task.problem:
+        raise FileError(task.problem)
+    sidecars = ""
+    for path in sidecar_paths(task.source):
+        with contextlib.suppress(FileError):  # reading the source will name it
+            sidecars += hash_of(path)
+    return Stamp(task.source_hash or hash_of(task.source), job.description, sidecars=sidecars)
+
+
+def carry_out(
+    group: Sequence[Task], job: Job[Loaded], make: Callable[[Attempt[Loaded]], Result]
+) -> list[Result]:
+    """Whatever goes wrong with one file ends up in its result."""
+    results: dict[Task, Result] = {}
+    stamps: dict[Task, Stamp] = {}
+    for task in group:
+        try:
+            stamps[task] = _stamp_for(task, job)
+        except Exception as error:
+            results[task] = Result(task.source, "failed", error=cause(error))
+    namesakes = frozenset(stamp.source for stamp in stamps.values())
+    for task, stamp in stamps.items():
+        attempt = Attempt(task, job, stamp, namesakes)
+        try:
+            results[task] = attempt.settled() or make(attempt)
+        except Exception as error:
+            results[task] = Result(task.source, "failed", error=cause(error))
+    return [replace(results[task], frame=task.frame) for task in group]
