@@ -64,13 +64,14 @@ def test_a_file_that_crashes_or_hangs_its_worker_fails_alone(
     monkeypatch.syspath_prepend(tmp_path)
     limits = {"1.dng": 0.5} if said == "hung" else {}
     monkeypatch.setattr(decoder, "time_limit", lambda path: limits.get(path.name, 99))
-    monkeypatch.setattr(lanes, "MANY_FILES", 1 if whole_files else 99)
+    monkeypatch.setattr(lanes, "_whole_files_pay", lambda *_: whole_files)
     results = rawstage.convert(photos, tmp_path / "out", threads=2)
     assert [each.status for each in results] == ["converted", "failed", "converted"]
     assert said in results[1].error
 
 
 def test_workers_that_do_whole_files_write_the_same_bytes(photos, tmp_path, monkeypatch):
+    monkeypatch.setattr(lanes, "MANY_LANES", 3)
     here = rawstage.convert(photos, tmp_path / "here", threads=1)
     monkeypatch.setattr(lanes.Conversion, "write", None)  # nothing is written by this process
     before = psutil.Process().children()

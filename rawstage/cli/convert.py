@@ -1,6 +1,7 @@
 """The commands that take a photographer's files one by one."""
 
 import contextlib
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -45,6 +46,8 @@ def convert(
     paths: tuple[Path, ...], output: Path, scheduler: str | None, as_json: bool, **options: Any
 ) -> None:
     """Convert RAW files and folders to TIFF, DNG or JPEG."""
+    # Its matrices are tiny, and BLAS's idle threads would spin for a tenth of a second.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     nothing = "found no RAW files"
     if not options["recursive"]:
         nothing += "; --recursive looks in subfolders"

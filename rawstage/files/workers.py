@@ -21,6 +21,7 @@ from rawstage.files import atomic
 Returned = TypeVar("Returned")
 _PIPE_BYTES = 2**20 if sys.platform == "linux" else -1
 _SECONDS_TO_LEAVE = 2
+_KILLED = -9
 _ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
@@ -95,6 +96,8 @@ class Worker:
                     watchdog.cancel()
         except (EOFError, OSError, pickle.UnpicklingError):
             self.close()
+            if self.process.returncode == _KILLED and not self._hung:
+                raise FileError("its worker was killed; perhaps memory ran out") from None
             problem = f"hung for {limit:.0f} s" if self._hung else "crashed"
             raise FileError(f"the decoder {problem} on this file; it is probably damaged") from None
         except KeyboardInterrupt:

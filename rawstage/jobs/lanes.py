@@ -1,13 +1,14 @@
 """Spreads the files of a run over this machine's cores, or over an executor.
 
-A lane is a thread that takes one file at a time, with a worker process. In a short run the worker
-only decodes, since it takes a while to load the kernels. In a long run, or on many cores, it does
-the whole file, so that lanes do not wait for one another's Python.
+A lane is a thread that takes one file at a time, with a worker process. As a rule the worker does
+the whole file: then no pixels go through a pipe, and lanes do not wait for one another's Python.
+Where that would cost more than it saves, the worker only decodes.
 """
 
 import contextlib
 import importlib
 import os
+import sys
 import threading
 from collections.abc import Generator
 from concurrent.futures import Executor, as_completed
@@ -33,7 +34,7 @@ MAX_LANES = 12
 MEMORY_SHARE = 0.4  # of what is free
 WORKER_BYTES = 200 * 2**20
 BYTES_PER_FILE_BYTE = 10
-MANY_CORES = 8  # one process stops scaling here
+MANY_LANES = 8  # one process stops scaling here
 MANY_FILES = 24  # for each lane: by then a worker has earned back its start
 
 _importing = threading.Lock()
@@ -106,14 +107,21 @@ def _count(groups: list[list[Task]], cores: int) -> int:
     return max(min(max(cores, 2), MAX_LANES, affordable, len(groups)), 1)
 
 
+def _whole_files_pay(files: int, lanes: int, options: OutputOptions) -> bool:
+    if lanes == 1 or options.dark or options.flat:  # each worker would measure the masters again
+        return False
+    has_head_start = "numba" in sys.modules
+    return not has_head_start or lanes >= MANY_LANES or files >= MANY_FILES * lanes
+
+
 def run_here(groups: list[list[Task]], job: Conversion) -> Generator[Result, None, None]:
     cores = job.options.threads or threads.available()
     count = _count(groups, cores)
     workers = decoder.Decoders()
     make = partial(_decoded_in_worker, workers, job.options)
-    if min(cores, count) > 1 and (cores >= MANY_CORES or len(groups) >= MANY_FILES * count):
+    if cores > 1 and _whole_files_pay(len(groups), count, job.options):
         # Twice its share, so that a worker can use the cores of one that is decoding.
-        job = replace(job, options=replace(job.options, threads=min(2 * cores // count, cores)))
+        job = replace(job, options=replace(job.options, threads=2 * cores // count))
         make = partial(_made_in_worker, workers, job.options)
     lanes = threads.Pool(count)
     try:

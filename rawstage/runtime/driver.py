@@ -26,15 +26,6 @@ DEFAULT_BLOCK = (128, 512)
 BLOCKS_AHEAD = 12  # for each thread
 
 
-def _mirrored(patch: Patch, region: Region) -> Patch:
-    """Mirrored about the edge pixels, which keeps a mosaic's pattern."""
-    if patch.region == region:
-        return patch
-    top, left, bottom, right = np.abs(np.subtract(region, patch.region))
-    widths = ((0, 0), (top, bottom), (left, right))
-    return patch.mapped(region, lambda array: np.pad(array, widths, "reflect"))
-
-
 def _assemble(region: Region, parts: list[Patch]) -> Patch:
     def join(name: str, neutral: int) -> Any:
         pieces = [(part.region, a) for part in parts if (a := getattr(part, name)) is not None]
@@ -85,7 +76,7 @@ class _Segment:
             pixels = np.atleast_3d(self.source[regions[0].slices]).transpose(2, 0, 1)
             patch = Patch(regions[0], pixels.astype(np.float32, order="C"))
         for stage, region in zip(self.stages, regions[1:], strict=True):
-            patch = stage.apply(_mirrored(patch, stage.needs(region)), region)
+            patch = stage.apply(stage.extended(patch, stage.needs(region)), region)
         return patch
 
     def sources(self, region: Region) -> list[tuple["_Segment", Region]]:
