@@ -84,9 +84,11 @@ def printable(text: object) -> str:
 
 
 def say(text: object, error: bool = False) -> None:
-    from tqdm import tqdm
-
-    tqdm.write(printable(text), sys.stderr if error else sys.stdout)
+    stream = sys.stderr if error else sys.stdout
+    if tqdm := sys.modules.get("tqdm"):  # a bar may be in the way
+        tqdm.tqdm.write(printable(text), stream)
+    else:
+        print(printable(text), file=stream)
 
 
 def _plain(value: Any) -> Any:
@@ -134,10 +136,12 @@ class Bar:
         return self
 
     def __call__(self, done: int, total: int) -> None:
-        from tqdm import tqdm
-
         if self.bar is None:
-            self.bar = tqdm(total=total, unit=self.unit, disable=None, leave=False)
+            if done == total or not sys.stderr.isatty():
+                return
+            from tqdm import tqdm
+
+            self.bar = tqdm(total=total, unit=self.unit, leave=False)
         self.bar.total = total
         self.bar.update(done - self.bar.n)
 
@@ -147,13 +151,15 @@ class Bar:
 
 
 def _line(result: "Result") -> str:
+    source = str(result.source)
+    if result.frame is not None:
+        source += f", frame {result.frame + 1}"
     if result.status == "failed":
-        return f"{result.source}: {result.error}"
+        return f"{source}: {result.error}"
     if result.status == "outdated":
-        made = f"{result.output} was made with other options or another profile"
-        return f"{result.source}: {made}; --overwrite replaces it"
+        return f"{source}: {result.output} {result.notes[0]}; --overwrite replaces it"
     details = [f"profile {result.profile}", *result.notes] if result.profile else result.notes
-    line = f"{result.source} -> {result.output}"
+    line = f"{source} -> {result.output}"
     return f"{line} ({'; '.join(details)})" if details else line
 
 

@@ -72,7 +72,7 @@ def info(paths: Paths, **options: Any) -> list[dict[str, Any]]:
     with contextlib.closing(decoder.Decoders()) as decoders:
         for found in find_files(paths, raw_suffixes(bool(settings.pattern))):
             try:
-                capture = decoders.read(str(found.path), *settings.overrides)
+                capture = decoders.read(str(found.path), settings.overrides)
                 facts = describe(plan_with_masters(capture, settings))
             except Exception as error:
                 facts = {"error": found.problem or cause(error)}
