@@ -1,12 +1,12 @@
 """A camera's measurements. Field names are part of the file format: see docs/profile-format.md."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from rawstage.core.arrays import Floats
+from rawstage.core.arrays import Floats, Gains, Integers, Matrix
+from rawstage.core.cfa import Cfa
 from rawstage.core.regions import Size
 from rawstage.errors import require
 
@@ -18,19 +18,19 @@ class Deferred:
     load: Callable[[], Floats]
 
 
-def _check_pixels(pixels: Floats, size: Size) -> None:
+def _check_pixels(pixels: Integers, size: Size) -> None:
     require(pixels.dtype.kind == "i" and pixels.shape[1:] == (2,), "a pixel list is wrong")
     require(((pixels >= 0) & (pixels < size)).all(), "a listed pixel is outside the frame")
 
 
-def warmth(gains: Any) -> float:
+def warmth(gains: Gains | Sequence[float]) -> float:
     """Of the light that these gains balance; nearly linear in its inverse temperature."""
     return float(np.log(gains[2] / gains[0]))
 
 
 @dataclass(frozen=True)
 class Dark:
-    """Levels are in counts, for the four sites of the mosaic in reading order."""
+    """Levels are in counts, for each site of the pattern in reading order."""
 
     master: Deferred  # the mean frame, black level included
     size: Size
@@ -38,35 +38,51 @@ class Dark:
     iso: float | None
     exposure_time: float | None
     frames: int
-    black: tuple[float, float, float, float]
-    read_noise: tuple[float, float, float, float] | None
-    hot: Floats  # [n, 2]: row, column
+    black: tuple[float, ...]
+    read_noise: tuple[float, ...] | None
+    hot: Integers  # [n, 2]: row, column
 
     def __post_init__(self) -> None:
         _check_pixels(self.hot, self.size)
+        require(len(self.black) == self.cfa.colors.size, "a dark's black levels are wrong")
+
+    @property
+    def cfa(self) -> Cfa:
+        return Cfa(self.pattern)
 
 
 @dataclass(frozen=True)
 class Flat:
-    gains: Floats  # [4, rows, columns]: for each site, an even grid of bins over the frame
+    """What evens out one lens setting. Each color keeps its level in the middle of the frame."""
+
+    gains: Floats  # [site, rows, columns]: an even grid of bins over the frame
     size: Size
     pattern: str
     lens: str
     aperture: float | None
     focal_length: float | None
     frames: int
-    green_imbalance: float  # the first green over the second, less 1
-    dead: Floats  # [n, 2]: row, column
+    green_imbalance: float  # Bayer: the first green over the second, less 1; else the widest gap
+    dead: Integers  # [n, 2]: row, column
+    pixel_gains: Deferred | None = None  # a further gain for each pixel: what the bins leave
 
     def __post_init__(self) -> None:
         _check_pixels(self.dead, self.size)
-        require(self.gains.ndim == 3 and len(self.gains) == 4, "a flat's shape is wrong")
+        sites = self.cfa.colors.size
+        require(self.gains.ndim == 3 and len(self.gains) == sites, "a flat's shape is wrong")
         require(self.gains.size and self.gains.min() > 0, "a flat's gains are not positive")
 
     @property
+    def cfa(self) -> Cfa:
+        return Cfa(self.pattern)
+
+    @property
     def rgb_gains(self) -> Floats:
-        """Those of red, the first green and blue."""
-        return self.gains[[self.pattern.index(letter) for letter in "RGB"]]
+        """[3, rows, columns]: the mean over each color's sites. Monochrome has the same for all."""
+        if self.cfa.is_monochrome:
+            return self.gains.repeat(3, 0)
+        colors = self.cfa.colors.ravel()
+        return np.array([self.gains[colors == color].mean(0) for color in range(3)])
 
 
 @dataclass(frozen=True)
@@ -87,7 +103,7 @@ class Chart:
     """The camera's color under one light."""
 
     gains: tuple[float, float, float]
-    to_srgb: Floats  # balanced camera RGB to linear sRGB
+    to_srgb: Matrix  # balanced camera RGB to linear sRGB
 
     def __post_init__(self) -> None:
         require(

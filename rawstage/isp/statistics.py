@@ -6,59 +6,86 @@ from functools import cached_property
 
 import numpy as np
 
-from rawstage.core.arrays import Floats
+from rawstage.core.arrays import Bytes, Floats, Pixels
 from rawstage.core.cfa import Cfa
 from rawstage.core.regions import Region, whole
-from rawstage.core.stage import Stage
+from rawstage.core.stage import TOO_CLIPPED, Stage
+from rawstage.isp.sensor.sampling import cell_colors, strips, windows
 from rawstage.runtime.driver import Rendering
 
 NEARLY_BALANCED = (0.35, 0.55)  # log gains: below the first none is applied, past the second all
 ROWS, COLUMNS = 48, 384  # at most
-BRIGHT_PERCENTILE, INNER_BRIGHT, MAX_INNER_STOPS = 99, 2.4, 8
+BRIGHT_PERCENTILE = 99
+WHITE_PERCENTILE = 99.5
+INNER_BRIGHT = 2.4  # where the models expect the highlights
+MAX_INNER_STOPS = 8
+MAX_GAIN = 8  # of one color over another
+LEAST_UNCLIPPED = 0.02  # of the picture
+
+RUN = 16  # samples of one site in a row, over which noise is measured
+RUNS = 24  # at most, in each strip
+DARKEST_SHARE = 0.04
+MEDIAN_OVER_MEAN = 0.9  # of the variances of such runs
+
+
+def _whole_cells(start: int, stop: int, side: int, length: int) -> tuple[int, int, int]:
+    """A range moved onto the pattern's grid, and a cell's length. It holds one cell or more."""
+    cell = min(side, length)
+    start = min(start, length - cell) // side * side
+    return start, start + max((stop - start) // cell, 1) * cell, cell
 
 
 @dataclass(frozen=True)
 class Statistics:
-    colors: Floats  # [rows, columns, 3]: one linear color for each sampled 2×2 cell
-    clip_mask: Floats  # [rows, columns]: the fullest channel's, 0 to 255
+    colors: Floats  # [rows, columns, 3]: one linear color for each sampled square of the pattern
+    clip_mask: Bytes  # [rows, columns]: that of the color nearest to clipping
+    samples: Floats  # [rows, channel, side, width]: the strips that they come from
 
     @classmethod
     def of(
         cls,
-        source: Floats,
+        source: Pixels,
         cfa: Cfa | None,
         stages: Sequence[Stage] = (),
         region: Region | None = None,
     ) -> "Statistics":
-        """Of the source after these stages."""
+        """Of the source, or of a region of it, after these stages."""
+        side = cfa.side if cfa else 1
         top, left, bottom, right = region or whole(source.shape)
-        side = 2 if cfa else 1
-        top, left = top // side * side, left // side * side
-        rows, columns = (bottom - top) // side, (right - left) // side
-        starts = top + side * ((np.arange(min(rows, ROWS)) + 0.5) * max(rows / ROWS, 1)).astype(int)
-        rendering, step = Rendering(source, stages), side * -(-columns // COLUMNS)
-        strips = [
-            rendering.region(Region(y, left, y + side, left + side * columns)) for y in starts
-        ]
-        sites = np.array([[s.values[..., x::step] for x in range(side)] for s in strips])
-        if cfa:
-            weights = np.eye(3, dtype=np.float32)[cfa.colors.ravel()] / np.array(
-                [1, 2, 1], np.float32
-            )
-            colors = np.einsum("rxyc,yxk->rck", sites[:, :, 0], weights.reshape(2, 2, 3))
-        else:
-            colors = sites[:, 0, :, 0].swapaxes(1, 2)
-        clip_mask = np.zeros(colors.shape[:2], np.uint8)
-        for row, strip in zip(clip_mask, strips, strict=True):
-            if strip.clip_mask is not None:
-                row[:] = strip.clip_mask[:, 0, ::step].max(0)
-        return cls(colors, clip_mask)
+        top, bottom, height = _whole_cells(top, bottom, side, source.shape[0])
+        left, right, width = _whole_cells(left, right, side, source.shape[1])
+        patches = strips(Rendering(source, stages), Region(top, left, bottom, right), height, ROWS)
+        samples = np.array([patch.values for patch in patches])
+        colors = np.stack(list(cell_colors(windows(samples, width, COLUMNS), cfa)), -1)
+        masks = np.zeros((len(patches), 3, right - left), np.uint8)
+        for mask, patch in zip(masks, patches, strict=True):
+            if patch.clip_mask is not None:
+                mask[:] = patch.clip_mask[:, height // 2]
+        clip_mask = windows(masks, width, COLUMNS)[..., width // 2].max(1)
+        return cls(colors, clip_mask, samples)
+
+    @cached_property
+    def read_noise(self) -> float:
+        """The standard deviation of the noise in the darkest parts. Detail there adds to it."""
+        side = self.samples.shape[2]
+        cells = min(self.samples.shape[3] // side, RUN)
+        if cells < 3:
+            return 0.0
+        runs = windows(self.samples, cells * side, RUNS).reshape(-1, cells, side)
+        runs = runs.swapaxes(1, 2).reshape(-1, cells)  # each is of one site
+        count = max(int(DARKEST_SHARE * len(runs)), 1)
+        darkest = runs[np.argpartition(runs.sum(1), count - 1)[:count]].astype(float)
+        # A second difference has six times the variance of the noise, and none of a slope.
+        variance = np.median(np.mean(np.diff(darkest, 2) ** 2, 1)) / 6
+        return float(np.sqrt(variance / MEDIAN_OVER_MEAN))
 
     @cached_property
     def unclipped(self) -> Floats:
         """[n, 3]; everything, if nearly everything is clipped."""
-        kept = self.colors[self.clip_mask < 240]
-        return kept if len(kept) > self.clip_mask.size / 50 else self.colors.reshape(-1, 3)
+        kept = self.colors[self.clip_mask < TOO_CLIPPED]
+        if len(kept) > LEAST_UNCLIPPED * self.clip_mask.size:
+            return kept
+        return self.colors.reshape(-1, 3)
 
     def gray_world(self) -> Floats:
         """The gains that make the average color gray."""
@@ -72,14 +99,16 @@ class Statistics:
         nearly balanced most likely is.
         """
         colors = self.colors.astype(float)
-        guesses = [np.log(_gains_against(np.percentile(colors.reshape(-1, 3), 99.5, 0)))]
+        guesses = [
+            np.log(_gains_against(np.percentile(colors.reshape(-1, 3), WHITE_PERCENTILE, 0)))
+        ]
         steps = np.diff(colors, axis=1).reshape(-1, 3)
         steps = np.abs(steps[np.abs(np.sign(steps).sum(1)) == 3])
         if len(steps):
             weights = (steps / steps.max()).prod(1) ** (2 / 3)
             ratios = np.log(steps[:, 1:2] / steps)
             guesses.append(np.quantile(ratios, 0.5, 0, weights=weights, method="inverted_cdf"))
-        guess = np.mean(guesses, 0).clip(0, np.log(8))
+        guess = np.mean(guesses, 0).clip(0, np.log(MAX_GAIN))
         return np.exp(guess * np.interp(np.linalg.norm(guess), NEARLY_BALANCED, (0, 1)))
 
     def bright(self, gains: Floats) -> float:
@@ -102,4 +131,4 @@ class Statistics:
 
 
 def _gains_against(color: Floats) -> Floats:
-    return (color[1] / color).clip(1 / 8, 8) if color.min() > 0 else np.ones(3)
+    return (color[1] / color).clip(1 / MAX_GAIN, MAX_GAIN) if color.min() > 0 else np.ones(3)

@@ -1,8 +1,8 @@
 """What has to be put right on one capture's mosaic, before it is demosaiced."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +10,14 @@ import numpy as np
 from rawstage.core.arrays import Floats, Gains, Integers
 from rawstage.core.capture import Capture, GainMap
 from rawstage.core.cfa import Cfa
-from rawstage.core.records import Dark, Flat, Noise
+from rawstage.core.records import Dark, Deferred, Flat, Noise
+from rawstage.core.regions import Size
 from rawstage.core.stage import Stage
-from rawstage.isp.sensor.aberration import LateralAberration, measure_aberration
-from rawstage.isp.sensor.defects import Repair
-from rawstage.isp.sensor.levels import Normalize, find_saturation
+from rawstage.errors import ProfileError
+from rawstage.isp.sensor.greens import BalanceGreens, measure_green_split
+from rawstage.isp.sensor.levels import Normalize
 from rawstage.isp.sensor.matching import dark_mismatch, flat_mismatch, matching
+from rawstage.isp.sensor.saturation import find_saturation
 from rawstage.isp.sensor.shading import Shade, flat_maps
 from rawstage.options import Options
 from rawstage.profiles.format import Profile
@@ -32,41 +34,60 @@ class Masters(NamedTuple):
 NO_MASTERS = Masters()
 
 
+@functools.lru_cache(2)  # a dark and a flat, for all the pictures of a folder
+def _loaded(master: Deferred, size: Size) -> Floats:
+    array = master.load()
+    if array.shape != size:
+        raise ProfileError("the profile is damaged: a dark or flat is not of its stated size")
+    return array
+
+
 @dataclass(frozen=True)
 class Corrections:
     capture: Capture
     saturation: float  # the share of the range at which the sensor clips
     dark: Dark | None
-    gain_maps: tuple[GainMap, ...]
+    flat: Flat | None
+    gain_maps: tuple[GainMap, ...]  # the flat's, if there is one
     bad_pixels: Integers  # [n, 2]: row, column
-    find_hot_pixels: bool
     denoises: bool  # a later stage then needs to know how much the gain maps lifted the noise
+    green_split: Floats | None = None  # as `measure_green_split` gives it
     aberration: Floats | None = None  # as `measure_aberration` gives it
     notes: tuple[str, ...] = ()
 
-    @cached_property
+    @functools.cached_property
     def leveling(self) -> tuple[Stage, ...]:
         """From counts to even, linear light."""
-        cfa = self.capture.cfa
-        dark = self.dark.master.load() if self.dark else None
-        normalize = Normalize(self.capture.levels, cfa, self.saturation, dark)
+        capture = self.capture
+        dark = _loaded(self.dark.master, capture.size) if self.dark else None
+        normalize = Normalize(capture.levels, capture.cfa, self.saturation, dark)
         if not self.gain_maps:
             return (normalize,)
-        return normalize, Shade(self.gain_maps, cfa, remember=self.denoises)
+        pixel_gains = None
+        if self.flat and self.flat.pixel_gains:
+            pixel_gains = _loaded(self.flat.pixel_gains, capture.size)
+        return normalize, Shade(self.gain_maps, capture.cfa, self.denoises, pixel_gains)
 
     def repairing(self) -> tuple[Stage, ...]:
-        if self.capture.cfa and (len(self.bad_pixels) or self.find_hot_pixels):
-            return (Repair(self.bad_pixels, self.find_hot_pixels),)
-        return ()
+        """Replaces bad pixels, and balances the greens."""
+        cfa = self.capture.cfa
+        stages: list[Stage] = []
+        if cfa and len(self.bad_pixels):
+            from rawstage.isp.sensor.defects import Repair
+
+            stages.append(Repair(self.bad_pixels, cfa, self.capture.size))
+        if cfa and self.green_split is not None:
+            stages.append(BalanceGreens(self.green_split, cfa, self.capture.size))
+        return tuple(stages)
 
     def registering(self, shot_gains: Gains) -> tuple[Stage, ...]:
         """Brings red and blue into register with green."""
         if self.aberration is None:
             return ()
-        capture = self.capture
-        return (
-            LateralAberration(self.aberration, capture.require_cfa(), shot_gains, capture.size),
-        )
+        from rawstage.isp.sensor.aberration import LateralAberration
+
+        cfa = self.capture.require_cfa()
+        return (LateralAberration(self.aberration, cfa, shot_gains, self.capture.size),)
 
     def headroom(self) -> float:
         """How far past white the gain maps can lift a value."""
@@ -75,16 +96,19 @@ class Corrections:
         channels = len(self.capture.levels.white)
         return max(Shade(self.gain_maps, self.capture.cfa).peak(self.capture.size, channels), 1.0)
 
+    def noting(self, note: str) -> "Corrections":
+        return replace(self, notes=(*self.notes, note))
+
 
 def _saturation(capture: Capture, options: Options, measured: Sequence[Noise]) -> float:
-    if capture.cfa is None or options.white is not None:
+    if options.white is not None:
         return 1.0
     black = capture.levels.black.mean()
     span = capture.levels.white[0] - black
     for noise in measured:
         if noise.saturation and noise.iso == capture.metadata.iso:
             return float(np.clip((noise.saturation - black) / span, LEAST_SATURATION, 1))
-    return find_saturation(capture.pixels, capture.levels)
+    return find_saturation(capture.pixels, capture.cfa, capture.levels)
 
 
 def _gain_maps(capture: Capture, options: Options, flat: Flat | None) -> tuple[GainMap, ...]:
@@ -106,11 +130,26 @@ def _bad_pixels(
     return np.concatenate(listed)
 
 
-def _with_aberration(corrections: Corrections, cfa: Cfa) -> Corrections:
-    terms = measure_aberration(Rendering(corrections.capture.pixels, corrections.leveling), cfa)
+def _with_defects(corrections: Corrections, leveled: Rendering, cfa: Cfa) -> Corrections:
+    from rawstage.isp.sensor.defects import find_defects
+
+    listed = np.concatenate([corrections.bad_pixels, find_defects(leveled, cfa)])
+    bad_pixels = np.unique(listed, axis=0)
+    note = f"replaced {len(bad_pixels)} hot or dead pixel{'' if len(bad_pixels) == 1 else 's'}"
+    return replace(corrections, bad_pixels=bad_pixels).noting(note)
+
+
+def _with_aberration(corrections: Corrections, leveled: Rendering, cfa: Cfa) -> Corrections:
+    from rawstage.isp.sensor.aberration import LEAST_SIDE, measure_aberration
+
+    if cfa.is_monochrome:
+        return corrections.noting("a monochrome picture has no chromatic aberration to fix")
+    if min(corrections.capture.size) < LEAST_SIDE:
+        return corrections.noting(f"chromatic aberration needs {LEAST_SIDE} pixels each way")
+    terms = measure_aberration(leveled, cfa)
     red, blue = -terms.sum(1)
     note = f"moved red by {red:+.1f} and blue by {blue:+.1f} pixels in the corners"
-    return replace(corrections, aberration=terms, notes=(*corrections.notes, note))
+    return replace(corrections, aberration=terms).noting(note)
 
 
 def corrections_for(
@@ -123,20 +162,29 @@ def corrections_for(
         flats = flats or profile.flats
     dark, dark_notes = matching(darks, capture, dark_mismatch)
     flat, flat_notes = matching(flats, capture, flat_mismatch)
-    notes = [*dark_notes, *flat_notes]
-    needs_mosaic = options.denoise or options.fix_hot_pixels or options.fix_chromatic_aberration
-    if capture.cfa is None and needs_mosaic:
-        notes.append("denoising and the fixes for pixels and fringes need a Bayer mosaic")
     corrections = Corrections(
         capture,
         saturation=_saturation(capture, options, profile.noise),
         dark=dark,
+        flat=flat,
         gain_maps=_gain_maps(capture, options, flat),
         bad_pixels=_bad_pixels(capture, options, dark, flat),
-        find_hot_pixels=options.fix_hot_pixels,
         denoises=options.denoise > 0,
-        notes=tuple(notes),
+        notes=(*dark_notes, *flat_notes),
     )
-    if capture.cfa and options.fix_chromatic_aberration:
-        return _with_aberration(corrections, capture.cfa)
+    cfa = capture.cfa
+    if cfa is None:
+        if options.denoise or options.fix_hot_pixels or options.fix_chromatic_aberration:
+            return corrections.noting(
+                "denoising and the fixes for pixels and fringes need a mosaic"
+            )
+        return corrections
+    # The rest is measured after the flat and the gain maps, so that nothing is corrected twice.
+    leveled = Rendering(capture.pixels, corrections.leveling, threads=options.threads)
+    if not options.measure:
+        corrections = replace(corrections, green_split=measure_green_split(leveled, cfa))
+    if options.fix_hot_pixels:
+        corrections = _with_defects(corrections, leveled, cfa)
+    if options.fix_chromatic_aberration:
+        corrections = _with_aberration(corrections, leveled, cfa)
     return corrections

@@ -9,7 +9,7 @@ from rawstage.core.arrays import Floats
 from rawstage.core.capture import Capture
 from rawstage.core.records import Noise
 from rawstage.errors import CalibrationError, naming
-from rawstage.isp.sensor.levels import find_saturation
+from rawstage.isp.sensor.saturation import find_saturation
 from rawstage.isp.sensor.noise import SIDE, fit_noise, photo_points
 from rawstage.isp.sensor.planes import blocks, normalized, sites
 
@@ -73,7 +73,7 @@ def _grouped(signal: Floats, variance: Floats) -> tuple[Floats, Floats]:
 
 
 def _add(series: _Series, capture: Capture) -> None:
-    mosaic, share = normalized(capture), find_saturation(capture.pixels, capture.levels)
+    mosaic, share = normalized(capture), find_saturation(capture.pixels, capture.cfa, capture.levels)
     if share < 1 or np.count_nonzero(mosaic >= 0.999) > 20:
         series.saturation = float(capture.levels.black.mean() + share * series.span)
     own = blocks(sites(mosaic), SIDE)

@@ -6,14 +6,21 @@ It is undone on the mosaic, since demosaicing takes the three colors to be in re
 import numpy as np
 
 from rawstage.core.arrays import Floats
-from rawstage.core.cfa import RED, Cfa
-from rawstage.core.regions import Region, Size
+from rawstage.core.cfa import BLUE, GREEN, RED, Cfa
+from rawstage.core.regions import Region, Size, whole
 from rawstage.core.stage import Patch, Stage
 from rawstage.isp.geometry import sample
+from rawstage.isp.sensor.interpolation import interpolated
 from rawstage.runtime.driver import Rendering
 
-WINDOW, WINDOWS = 96, 12  # pixels a side, and how many each way
+WINDOW = 96  # pixels a side
+WINDOWS = 12  # each way
+LEAST_SIDE = 2 * WINDOW  # of a frame that can be measured
 MAX_SHIFT = 8  # pixels
+BLUR_VARIANCE = 2  # in pixels squared: windows are blurred so that they alias little
+RIM = 5  # of a halved window, which shifting may reach into
+MAX_CONTRAST_RATIO = 5  # between two colors that show the same detail
+OUTLIER_SHIFT = 0.15  # pixels
 
 
 def _outward(rows: Floats, columns: Floats, size: Size) -> tuple[Floats, Floats]:
@@ -22,98 +29,109 @@ def _outward(rows: Floats, columns: Floats, size: Size) -> tuple[Floats, Floats]
     return (rows - (size[0] - 1) / 2) / radius, (columns - (size[1] - 1) / 2) / radius
 
 
-def _smooth(planes: Floats, times: int = 1) -> Floats:
-    """By (1, 2, 1) each way, losing a pixel all round each time."""
-    for _ in range(2 * times):
-        planes = ((planes[..., :-2] + planes[..., 2:] + 2 * planes[..., 1:-1]) / 4).swapaxes(-1, -2)
-    return planes
+def _halving(side: int) -> Floats:
+    """The matrix that blurs a window's columns until no pattern is left, and halves them."""
+    blur = np.ones(1)
+    for _ in range(max(round(12 * BLUR_VARIANCE / (side**2 - 1)), 3)):
+        blur = np.convolve(blur, np.ones(side) / side)
+    starts = range(0, WINDOW - len(blur) + 1, 2)
+    return np.array([np.roll(np.pad(blur, (0, WINDOW - len(blur))), n) for n in starts], np.float32)
 
 
 def _radial_shift(color: Floats, green: Floats, direction: Floats) -> tuple[float, float]:
     """How far `color` lies from `green` along the direction, and the weight of that figure."""
-    rows, columns = np.indices(color.shape)[:, 5:-5, 5:-5]
-    shift, weight, reference = (
-        0.0,
-        0.0,
-        np.diff(green[5:-5, 5:-5], axis=int(abs(direction).argmax())),
-    )
+    inner = np.s_[..., RIM:-RIM, RIM:-RIM]
+    rows, columns = np.indices(color.shape, np.float32)[inner]
+    # All is judged on differences, so that slow changes of color do not count.
+    axis = int(abs(direction).argmax())
+    reference = np.diff(green[inner], axis=axis).ravel()
+    shift = weight = 0.0
     for _ in range(4):
         moved = sample(color, rows + shift * direction[0], columns + shift * direction[1])
-        slope = np.tensordot(direction, np.gradient(moved), 1)
-        # On differences, so that slow changes of color do not count.
-        own, steps = (
-            np.diff(each, axis=int(abs(direction).argmax())).ravel() for each in (moved, slope)
-        )
-        system = np.column_stack([reference.ravel(), -steps]).astype(float)
+        own = np.diff(moved, axis=axis).ravel()
+        slope = np.diff(np.tensordot(direction, np.gradient(moved), 1), axis=axis).ravel()
+        system = np.column_stack([reference, -slope]).astype(float)
         (gain, step), misfit, rank, _ = np.linalg.lstsq(system, own)
-        if rank < 2 or not 0.2 < gain < 5:
+        if rank < 2 or not 1 / MAX_CONTRAST_RATIO < gain < MAX_CONTRAST_RATIO:
             return 0.0, 0.0
         shift = float(np.clip(shift + step, -MAX_SHIFT / 2, MAX_SHIFT / 2))
-        weight = float(steps @ steps / (misfit[0] + 1e-3 * own @ own + 1e-12))
+        weight = float(slope @ slope / (misfit[0] + 1e-3 * own @ own + 1e-12))
     return 2 * shift, weight
 
 
-def measure_aberration(rendering: Rendering, cfa: Cfa) -> Floats:
-    """For red and blue, (k, l) such that at distance r they lie k·r + l·r³ pixels too far out."""
-    size, found = (rendering.shape[0], rendering.shape[1]), []
-    if min(size) < 2 * WINDOW:
-        return np.zeros((2, 2))
-    starts = [
-        np.linspace(0, n - WINDOW - 2, WINDOWS).astype(int) // 2 * 2 + red
-        for n, red in zip(size, cfa.first(RED), strict=True)
-    ]
-    for top in starts[0].tolist():
-        for left in starts[1].tolist():
-            mosaic = rendering.region(Region(top, left, top + WINDOW, left + WINDOW)).values[0]
-            place = np.array(
-                _outward(np.array(top + WINDOW / 2), np.array(left + WINDOW / 2), size)
-            )
-            radius, planes = np.hypot(*place), np.zeros((3, WINDOW, WINDOW), np.float32)
-            for (y, x), color in zip(np.ndindex(2, 2), (0, 1, 1, 2), strict=True):
-                planes[color, y::2, x::2] = mosaic[y::2, x::2] * (2 if color == 1 else 4)
-            red, green, blue = np.sqrt(_smooth(planes, 4)[:, ::2, ::2].clip(0, 0.95) + 0.003)
-            shifts = [_radial_shift(each, green, place / (radius + 1e-9)) for each in (red, blue)]
-            found.append([(radius, *each) for each in shifts])
-    terms = np.zeros((2, 2))
-    for color, (radius, shift, weight) in enumerate(np.transpose(found, (1, 2, 0))):
-        basis, trust = np.column_stack([radius, radius**3]), weight
-        for _ in range(6):
-            normal = basis.T * trust @ basis + np.diag([0.5, 2 + 0.002 * trust.sum()])
-            terms[color] = np.linalg.solve(normal, basis.T * trust @ shift)
-            trust = weight / (1 + ((shift - basis @ terms[color]) / 0.15) ** 2)
+def _radial_terms(radius: Floats, shift: Floats, weight: Floats) -> Floats:
+    """A robust fit, held toward no aberration where the picture says little."""
+    basis = np.column_stack([radius, radius**3])
+    robust = weight
+    for _ in range(6):
+        normal = basis.T * robust @ basis + np.diag([0.5, 2 + 0.002 * robust.sum()])
+        terms = np.linalg.solve(normal, basis.T * robust @ shift)
+        robust = weight / (1 + ((shift - basis @ terms) / OUTLIER_SHIFT) ** 2)
     return terms
 
 
-class LateralAberration(Stage):
-    """Moves red's and blue's difference from green, which aliases less than they do."""
+def measure_aberration(leveled: Rendering, cfa: Cfa) -> Floats:
+    """For red and blue, (k, l) such that at distance r they lie k·r + l·r³ pixels too far out."""
+    size = (leveled.shape[0], leveled.shape[1])
+    tops, lefts = (np.linspace(0, n - WINDOW, WINDOWS).astype(int).tolist() for n in size)
+    halving = _halving(cfa.side)
+    colors = np.arange(3)[:, None, None]
+    shares = np.bincount(cfa.colors.ravel())[colors] / np.float32(cfa.colors.size)
+    found = []
+    for top in tops:
+        for left in lefts:
+            window = Region(top, left, top + WINDOW, left + WINDOW)
+            sparse = leveled.region(window).values * (cfa.colors_in(window) == colors)
+            light = halving @ sparse @ halving.T / shares
+            red, green, blue = np.sqrt(light.clip(0, 0.95) + 0.003)
+            place = np.array(_outward(*np.add((top, left), WINDOW / 2), size))
+            radius = np.hypot(*place)
+            direction = place / (radius + 1e-9)
+            found.append([(radius, *_radial_shift(each, green, direction)) for each in (red, blue)])
+    return np.array([_radial_terms(*each) for each in np.transpose(found, (1, 2, 0))])
 
-    halo = MAX_SHIFT + 8
+
+class LateralAberration(Stage):
+    """Moves red's and blue's difference from green, which aliases less than they do.
+
+    Expects a leveled color mosaic of any pattern, and the gains that would balance it. Green
+    stays as it is, and so does the lens's distortion.
+    """
 
     def __init__(self, terms: Floats, cfa: Cfa, gains: Floats, size: Size) -> None:
-        self.terms, self.red, self.extent = terms.tolist(), cfa.first(RED), size
-        self.ratios = (gains[1] / gains[::2]).tolist()
+        self.terms = dict(zip((RED, BLUE), terms.tolist(), strict=True))
+        self.ratios = (gains[GREEN] / gains).tolist()
+        self.cfa = cfa
+        self.extent = size
+        # Green is read this far one way, and the difference as far the other way.
+        self.halo = 2 * min(int(np.abs(terms).sum(1).max()) + 1, MAX_SHIFT) + 8
+
+    def needs(self, region: Region) -> Region:
+        return region.grown(max(self.halo, 2 * self.cfa.side)).overlap(whole(self.extent))
 
     def apply(self, patch: Patch, region: Region) -> Patch:
-        mosaic, outer = patch.values[0], patch.region
-        green, result = mosaic.copy(), mosaic.copy()
-        firsts = [
-            ((self.red[0] + n - outer.top) % 2, (self.red[1] + n - outer.left) % 2) for n in (0, 1)
-        ]
-        across = (
-            np.roll(mosaic, 1, 0)
-            + np.roll(mosaic, -1, 0)
-            + np.roll(mosaic, 1, 1)
-            + np.roll(mosaic, -1, 1)
-        ) / 4
-        for y, x in firsts:
-            green[y::2, x::2] = across[y::2, x::2]
-        for (y, x), (linear, cubic), ratio in zip(firsts, self.terms, self.ratios, strict=True):
-            rows = np.arange(y, outer.size[0], 2, dtype=np.float32)[:, None]
-            columns = np.arange(x, outer.size[1], 2, dtype=np.float32)
-            down, right = _outward(rows + outer.top, columns + outer.left, self.extent)
-            factor = (linear + cubic * (down**2 + right**2)).clip(-MAX_SHIFT, MAX_SHIFT)
-            down, right = down * factor, right * factor
-            difference = mosaic[y::2, x::2] - ratio * sample(green, rows - down, columns - right)
-            moved = sample(difference, (rows - y + down) / 2, (columns - x + right) / 2)
-            result[y::2, x::2] = moved + ratio * green[y::2, x::2]
-        return patch.cropped(region, result[None][region.inside(outer)].copy())
+        outer = patch.region
+        mosaic = patch.values[0]
+        cfa = self.cfa.starting_at(outer.top, outer.left)
+        green = interpolated(mosaic, cfa, GREEN)
+        all_rows = np.arange(outer.size[0], dtype=np.float32)[:, None]
+        all_columns = np.arange(outer.size[1], dtype=np.float32)
+        for color, (linear, cubic) in self.terms.items():
+            ratio = self.ratios[color]
+            moves = []
+            for site in cfa.sites():
+                if site.color != color:
+                    continue
+                pixels = cfa.pixels_of(site)
+                rows = all_rows[pixels[0]]
+                columns = all_columns[pixels[1]]
+                down, right = _outward(rows + outer.top, columns + outer.left, self.extent)
+                factor = (linear + cubic * (down**2 + right**2)).clip(-MAX_SHIFT, MAX_SHIFT)
+                down = down * factor
+                right = right * factor
+                mosaic[pixels] -= ratio * sample(green, rows - down, columns - right)
+                moves.append((pixels, rows + down, columns + right))
+            difference = interpolated(mosaic, cfa, color)
+            for pixels, rows, columns in moves:
+                mosaic[pixels] = sample(difference, rows, columns) + ratio * green[pixels]
+        return patch.within(region)

@@ -1,89 +1,187 @@
-"""Replaces bad pixels of a mosaic: listed ones, and optionally those that stand out."""
+"""Finds the pixels of a mosaic that stand out, and replaces bad ones."""
+
+import functools
 
 import numpy as np
 
-from rawstage.core.arrays import Floats
-from rawstage.core.regions import Region
+from rawstage.core.arrays import Bytes, Floats, Integers, Mask
+from rawstage.core.cfa import Cfa
+from rawstage.core.regions import Region, Size, whole
 from rawstage.core.stage import Patch, Stage
 from rawstage.isp.sensor.levels import CLIP_REACH
-from rawstage.runtime.jit import kernel
+from rawstage.runtime import threads as thread_pools
+from rawstage.runtime.driver import Rendering
+from rawstage.runtime.jit import helper, kernel
 
+# A hot pixel is so many times its brightest neighbor of one color, plus a share of the range.
 HOT_RATIO, HOT_MARGIN = 2.0, 0.008
+# A dead one is under this share of its darkest, where that has some light.
 DEAD_RATIO, DEAD_FLOOR = 0.25, 0.03
-REACH = 4  # two samples of a color, so that a bad pair of columns can be bridged
+# A fault leaves the pixels next door alone, to within these shares of its own height.
+HOT_SPILL, DEAD_SPILL = 0.04, 0.1
+DIM = 0.5  # of white: well short of clipping
+ONE_SIDED = 100  # makes a line with a good sample on one side only the last choice
+SEARCH_BLOCK = (128, 2048)
+
+# Rows and columns, then diagonals. The second half is the opposite of the first.
+DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1), (0, -1), (-1, 0), (-1, -1), (-1, 1))
+LINES = len(DIRECTIONS) // 2
+EAST, WEST = 0, LINES
 
 
-@kernel
-def _find(mosaic: Floats, bad: Floats) -> None:
+@functools.cache
+def _steps(cfa: Cfa) -> Integers:
+    """[side, side, direction]: how far it is to the next sample of the same color."""
+    nearest = 2 if cfa.is_bayer else 1  # its two greens may differ
+    steps = np.zeros((cfa.side, cfa.side, len(DIRECTIONS)), np.int64)
+    for direction, (down, right) in enumerate(DIRECTIONS):
+        for distance in range(cfa.side, nearest - 1, -1):
+            same = cfa.starting_at(distance * down, distance * right).colors == cfa.colors
+            steps[same, direction] = distance
+    return steps
+
+
+def _steps_from(cfa: Cfa, region: Region) -> Integers:
+    return _steps(cfa.starting_at(region.top, region.left))
+
+
+@helper
+def _next(steps: Integers, y: int, x: int, direction: int) -> tuple[int, int]:
+    distance = steps[y % len(steps), x % len(steps), direction]
+    down, right = DIRECTIONS[direction]
+    return y + distance * down, x + distance * right
+
+
+@helper
+def _inside(mosaic: Floats | Mask, y: int, x: int) -> bool:
+    return 0 <= y < mosaic.shape[0] and 0 <= x < mosaic.shape[1]
+
+
+@helper
+def _stands_out(mosaic: Floats, steps: Integers, y: int, x: int) -> bool:
     """Light through a lens spills onto the pixels next door, so a star is not taken for a fault."""
-    for y in range(3, len(mosaic) - 3):
-        for x in range(3, mosaic.shape[1] - 3):
-            value, side = mosaic[y, x], mosaic[y, x + 2]
-            if DEAD_RATIO * side <= value <= side + HOT_MARGIN:
-                continue
-            low, high, spill = np.inf, -np.inf, 0.0
-            for dy in range(-1, 2):
-                for dx in range(-1, 2):
-                    if dy or dx:
-                        other = mosaic[y + 2 * dy, x + 2 * dx]
-                        low, high = min(low, other), max(high, other)
-                        if not (dy and dx):
-                            spill += (mosaic[y + dy, x + dx] - mosaic[y + 3 * dy, x + 3 * dx]) / 4
-            hot = value > HOT_RATIO * max(high, 0) + HOT_MARGIN and spill < 0.04 * (value - high)
-            dead = low > DEAD_FLOOR and value < DEAD_RATIO * low and -spill < 0.1 * (low - value)
-            bad[y, x] |= hot or dead
+    low = np.inf
+    high = -np.inf
+    spill = 0.0
+    for direction in range(len(DIRECTIONS)):
+        other = _next(steps, y, x, direction)
+        if _inside(mosaic, *other):
+            low = min(low, mosaic[other])
+            high = max(high, mosaic[other])
+        down, right = DIRECTIONS[direction]
+        if down == 0 or right == 0:
+            beyond = _next(steps, y + down, x + right, direction)
+            if _inside(mosaic, *beyond):
+                spill += (mosaic[y + down, x + right] - mosaic[beyond]) / 4
+    value = mosaic[y, x]
+    hot = value > HOT_RATIO * max(high, 0) + HOT_MARGIN and spill < HOT_SPILL * (value - high)
+    dead = low > DEAD_FLOOR and value < DEAD_RATIO * low and -spill < DEAD_SPILL * (low - value)
+    return hot or dead
 
 
 @kernel
-def _fill(mosaic: Floats, bad: Floats, places: Floats, result: Floats) -> None:
+def _find(mosaic: Floats, steps: Integers) -> Mask:
+    rows, columns = mosaic.shape
+    side = len(steps)
+    bad = np.zeros(mosaic.shape, np.bool_)
+    for y in range(rows):
+        row = mosaic[y]
+        for first in range(side):
+            east = steps[y % side, first, EAST]
+            west = steps[y % side, first, WEST]
+            for x in range(first, columns, side):
+                # One neighbor clears nearly every pixel.
+                other = row[x + east] if x + east < columns else row[max(x - west, 0)]
+                bright = row[x] > HOT_RATIO * max(other, 0) + HOT_MARGIN
+                if bright or (other > DEAD_FLOOR and row[x] < DEAD_RATIO * other):
+                    bad[y, x] = _stands_out(mosaic, steps, y, x)
+    return bad
+
+
+def find_defects(leveled: Rendering, cfa: Cfa) -> Integers:
+    """[n, 2]: the row and column of each hot or dead pixel of a mosaic whose white is 1."""
+    size = (leveled.shape[0], leveled.shape[1])
+
+    def search(block: Region) -> Integers:
+        outer = block.grown(cfa.side + 1).overlap(whole(size))
+        bad = _find(leveled.region(outer).values[0], _steps_from(cfa, outer))
+        places = np.divmod(np.flatnonzero(bad[block.inside(outer)]), block.size[1])
+        return np.column_stack(places) + block[:2]
+
+    blocks = whole(size).blocks(size, SEARCH_BLOCK)
+    return np.concatenate(list(thread_pools.pool(leveled.threads).map(search, blocks)))
+
+
+@helper
+def _nearest_good(
+    mosaic: Floats, bad: Mask, steps: Integers, y: int, x: int, direction: int
+) -> tuple[float, int]:
+    """Its value and distance, which is 0 if there is none. One bad sample can be bridged."""
+    row, column = y, x
+    for _ in range(2):
+        row, column = _next(steps, row, column, direction)
+        if _inside(bad, row, column) and not bad[row, column]:
+            return mosaic[row, column], max(abs(row - y), abs(column - x))
+    return 0.0, 0
+
+
+@kernel
+def _fill(mosaic: Floats, steps: Integers, places: Integers) -> None:
     """From the nearest good samples of the same color, along the line on which they agree best."""
+    bad = np.zeros(mosaic.shape, np.bool_)
+    for y, x in places:
+        bad[y, x] = True
     for y, x in places:
         best = np.inf
-        for dy, dx in ((0, 2), (2, 0), (2, 2), (2, -2)):
-            ahead = 2 if bad[y + dy, x + dx] else 1
-            behind = 2 if bad[y - dy, x - dx] else 1
-            first, second = (y + ahead * dy, x + ahead * dx), (y - behind * dy, x - behind * dx)
-            if bad[first] and bad[second]:
+        for line in range(LINES):
+            first, ahead = _nearest_good(mosaic, bad, steps, y, x, line)
+            second, behind = _nearest_good(mosaic, bad, steps, y, x, line + LINES)
+            if ahead and behind:
+                spread = abs(first - second) * (ahead + behind)
+                value = (first * behind + second * ahead) / (ahead + behind)
+            elif ahead or behind:
+                spread = ONE_SIDED + ahead + behind
+                value = first if ahead else second
+            else:
                 continue
-            a, b = mosaic[second if bad[first] else first], mosaic[first if bad[second] else second]
-            spread = abs(a - b) * (ahead + behind) + 100 * (bad[first] or bad[second])
             if spread < best:
-                best, result[y - REACH, x - REACH] = (
-                    spread,
-                    (a * behind + b * ahead) / (ahead + behind),
-                )
+                best = spread
+                mosaic[y, x] = value
 
 
 @kernel
-def _forget(clip_mask: Floats, mosaic: Floats, places: Floats) -> None:
+def _forget(clip_mask: Bytes, mosaic: Floats, places: Integers) -> None:
     """A stuck pixel was noted as clipped. Undo that, unless real ones nearby are as bright."""
-    near, far = CLIP_REACH, 2 * CLIP_REACH
+    near = CLIP_REACH
+    far = 2 * CLIP_REACH
     for y, x in places:
-        if mosaic[max(y - far, 0) : y + far + 1, max(x - far, 0) : x + far + 1].max() < 0.5:
+        if mosaic[max(y - far, 0) : y + far + 1, max(x - far, 0) : x + far + 1].max() < DIM:
             clip_mask[:, max(y - near, 0) : y + near + 1, max(x - near, 0) : x + near + 1] = 0
 
 
 class Repair(Stage):
-    halo = REACH + 3 * CLIP_REACH
+    """Replaces the listed pixels, [n, 2] as row and column, from their neighbors.
 
-    def __init__(self, pixels: Floats, search: bool = False) -> None:
-        self.pixels, self.search = pixels[np.argsort(pixels[:, 0])], search
+    Expects a leveled mosaic of any pattern. Finding the pixels is left to planning.
+    """
+
+    def __init__(self, pixels: Integers, cfa: Cfa, size: Size) -> None:
+        self.pixels = pixels[np.argsort(pixels[:, 0])].astype(np.int64)
         self.rows = self.pixels[:, 0].copy()
+        self.cfa = cfa
+        self.frame = whole(size)
+        self.halo = 2 * cfa.side + 3 * CLIP_REACH
+
+    def needs(self, region: Region) -> Region:
+        return region.grown(self.halo).overlap(self.frame)
 
     def apply(self, patch: Patch, region: Region) -> Patch:
-        mosaic, outer = patch.values[0], patch.region
-        listed = (
-            self.pixels[slice(*np.searchsorted(self.rows, (outer.top, outer.bottom)))] - outer[:2]
-        )
-        bad = np.zeros(outer.size, bool)
-        bad[tuple(listed[(listed[:, 1] >= 0) & (listed[:, 1] < outer.size[1])].T)] = True
-        if self.search:
-            _find(mosaic, bad)
-        inner = outer.grown(-REACH)
-        result = patch.values[inner.inside(outer)].copy()
-        places = np.column_stack(np.divmod(np.flatnonzero(bad[inner.inside(outer)]), inner.size[1]))
-        _fill(mosaic, bad, places + REACH, result[0])
-        mended = patch.cropped(inner, result)
-        if mended.clip_mask is not None:
-            _forget(mended.clip_mask, result[0], places)
-        return mended.mapped(region, lambda each: each[region.inside(inner)])
+        outer = patch.region
+        start, stop = self.rows.searchsorted((outer.top, outer.bottom))
+        listed = self.pixels[start:stop] - outer[:2]
+        places = listed[(listed[:, 1] >= 0) & (listed[:, 1] < outer.size[1])]
+        if len(places):
+            _fill(patch.values[0], _steps_from(self.cfa, outer), places)
+            if patch.clip_mask is not None:
+                _forget(patch.clip_mask, patch.values[0], places)
+        return patch.within(region)

@@ -28,8 +28,8 @@ def _setting(theirs: Dark | Metadata, ours: Dark | Metadata) -> str | None:
 
 
 def _optics(theirs: Flat | Metadata, ours: Flat | Metadata) -> str | None:
-    if theirs.lens != ours.lens:
-        return f"its lens is {theirs.lens or 'unknown'}, not {ours.lens or 'unknown'}"
+    if theirs.lens and theirs.lens != ours.lens:  # a flat may be older than our reading of its name
+        return f"its lens is {theirs.lens}, not {ours.lens or 'unknown'}"
     zoom = _differs("focal length", theirs.focal_length, ours.focal_length)
     return _differs("aperture", theirs.aperture, ours.aperture) or zoom
 
@@ -39,7 +39,7 @@ def same_setting(first: Dark | Metadata, second: Dark | Metadata) -> bool:
 
 
 def same_optics(first: Flat | Metadata, second: Flat | Metadata) -> bool:
-    return _optics(first, second) is None
+    return first.lens == second.lens and _optics(first, second) is None
 
 
 def dark_mismatch(dark: Dark, capture: Capture) -> str | None:
@@ -54,9 +54,9 @@ def matching(
     masters: Sequence[Master], capture: Capture, mismatch: Callable[[Master, Capture], str | None]
 ) -> tuple[Master | None, list[str]]:
     """The first that fits, and a note on what was done."""
-    reasons = [mismatch(each, capture) for each in masters]
     if not masters:
         return None, []
+    reasons = [mismatch(each, capture) for each in masters]
     kind = type(masters[0]).__name__.lower()
     if None in reasons:
         return masters[reasons.index(None)], [f"applied the {kind}"]
