@@ -143,6 +143,14 @@ def test_bright_surfaces_are_not_taken_for_clipping(pattern, a, subject):
     assert planned(captured(light, pattern)).saturation == 1
 
 
+@any_sensor
+@pytest.mark.parametrize("a, falloff", [(0, 0.2), (2e-5, 0.2), (2e-5, 0)])
+def test_nor_is_a_flat_that_the_camera_has_balanced(pattern, a, falloff):
+    y, x = np.mgrid[-1:1:600j, -1:1:600j]
+    light = noisy(0.7 * (1 - falloff * (x * x + y * y)), a, 0)
+    assert planned(captured(light, pattern)).saturation == 1
+
+
 @pytest.mark.parametrize(
     "name, level",
     [

@@ -1,55 +1,119 @@
-"""The frames of one measurement, and the arithmetic that several measurements share."""
+"""The frames of one measurement, which pass through memory one at a time."""
 
+import contextlib
+import tempfile
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
-from rawstage.core.capture import Capture
+import numpy as np
+
+from rawstage.core.arrays import Floats
+from rawstage.core.capture import Capture, Metadata
 from rawstage.core.identity import Camera, camera_key, camera_name, same_camera
-from rawstage.errors import CalibrationError, naming
-from rawstage.files.read.sources import read
-from rawstage.options import PathName
+from rawstage.core.records import Deferred
+from rawstage.errors import CalibrationError, FileError, cause, naming
+from rawstage.files.read.sources import read_capture
+from rawstage.isp.sensor.matching import geometry_name
+from rawstage.options import Overrides, PathName
 
 Progress = Callable[[int, int], None]
+Group = Iterator[tuple[Path, Capture]]
 
 
 class Frames:
-    """Reads one frame at a time, and refuses any that is not of the first one's camera."""
+    """Reads mosaics, and refuses any that is not of the first one's camera.
+
+    Unless they must be of `one_body`, the frames of a named model may differ in size and serial.
+    """
 
     def __init__(
         self,
         paths: Sequence[PathName],
-        overrides: tuple[Any, ...] = (),
+        overrides: Overrides,
         progress: Progress | None = None,
         one_body: bool = True,
     ) -> None:
-        self.paths, self.overrides = [Path(each) for each in paths], overrides
-        self.progress, self.one_body = progress, one_body
-        self.camera = Camera()
         if not paths:
             raise CalibrationError("too few frames: none were given")
+        self.paths = [Path(each) for each in paths]
+        self.overrides = overrides
+        self.progress = progress
+        self.one_body = one_body
+        self.camera = Camera()
+        self._shape = ""
 
-    def __iter__(self) -> Iterator[tuple[Path, Capture]]:
-        for index, path in enumerate(self.paths):
-            with naming(path):
-                capture = read(path, *self.overrides)
-                if capture.cfa is None:
-                    raise CalibrationError("not a Bayer mosaic")
-                camera = capture.metadata.camera
-                camera = camera if self.one_body else camera.any_body
-                shape = f"{capture.size[1]}×{capture.size[0]} {capture.pattern}"
-                if index == 0:
-                    self.camera, self.shape = camera, shape
-                self._compare(camera, shape)
-            yield path, capture
-            if self.progress:
-                self.progress(index + 1, len(self.paths))
+    def __iter__(self) -> Group:
+        return next(self.groups(lambda first, other: True))
+
+    def groups(self, alike: Callable[[Metadata, Metadata], bool]) -> Iterator[Group]:
+        """The frames of one setting after another. Each group must be used up before the next.
+
+        A frame of a later group is read again then, so that only one group's sums are in memory.
+        """
+        left: dict[int, Metadata | None] = dict.fromkeys(range(len(self.paths)))
+
+        def group() -> Group:
+            first = None
+            for index, known in list(left.items()):
+                if first and known and not alike(first, known):
+                    continue
+                capture = self._read(self.paths[index])
+                first = first or capture.metadata
+                if not alike(first, capture.metadata):
+                    left[index] = capture.metadata
+                    continue
+                del left[index]
+                yield self.paths[index], capture
+                if self.progress:
+                    self.progress(len(self.paths) - len(left), len(self.paths))
+
+        while left:
+            yield group()
+
+    def _read(self, path: Path) -> Capture:
+        with naming(path):
+            capture = read_capture(path, self.overrides)
+            if capture.cfa is None:
+                raise CalibrationError("not a mosaic: its pixels have all three colors already")
+            camera = capture.metadata.camera
+            if not self.one_body:
+                camera = camera.any_body
+            shape = geometry_name(capture.size, capture.pattern)
+            if not self._shape:
+                self.camera = camera
+                self._shape = shape
+            self._compare(camera, shape)
+        return capture
 
     def _compare(self, camera: Camera, shape: str) -> None:
-        first, ours, theirs = self.paths[0].name, camera_name(camera), camera_name(self.camera)
+        first = self.paths[0].name
         if not same_camera(camera, self.camera):
-            raise CalibrationError(f"different cameras: this is from {ours}, {first} from {theirs}")
-        if shape != self.shape and (self.one_body or camera_key(camera) is None):
             raise CalibrationError(
-                f"different cameras or sensor modes: this is {shape}, {first} is {self.shape}"
+                f"different cameras: this is from {camera_name(camera)}, "
+                f"{first} from {camera_name(self.camera)}"
             )
+        if shape != self._shape and (self.one_body or camera_key(camera) is None):
+            raise CalibrationError(
+                f"different cameras or sensor modes: this is {shape}, {first} is {self._shape}"
+            )
+
+
+def set_aside(master: Floats) -> Deferred:
+    """Moves a float32 master into a temporary file, which lasts as long as the result does."""
+    shape = master.shape
+    with contextlib.ExitStack() as closing:
+        try:
+            file = closing.enter_context(tempfile.TemporaryFile())
+            file.write(np.ascontiguousarray(master, np.float32).data)
+            file.flush()
+        except OSError as error:
+            raise FileError(
+                f"cannot write a temporary file for a master: {cause(error)}"
+            ) from error
+
+        def load() -> Floats:
+            return np.asarray(np.memmap(file, np.float32, "r", shape=shape))
+
+        weakref.finalize(load, closing.pop_all().close)
+    return Deferred(load)

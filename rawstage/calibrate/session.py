@@ -3,18 +3,19 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict, TypeVar
 
 from rawstage.calibrate.frames import Frames, Progress
 from rawstage.core.identity import Camera, camera_key, camera_name, same_camera
 from rawstage.errors import CalibrationError, ProfileError
 from rawstage.files.discovery import frame_files
 from rawstage.files.write.report import Report
-from rawstage.options import Options, PathName, Paths, build
+from rawstage.options import Options, Overrides, PathName, Paths, build
 from rawstage.profiles import library, storage
 from rawstage.profiles.format import Profile
 
 Figures = dict[str, Any]
+Part = TypeVar("Part")
 
 
 class Common(TypedDict, total=False):
@@ -25,43 +26,65 @@ class Common(TypedDict, total=False):
     white: float | None
 
 
+class Saved(TypedDict):
+    profile: str  # the file
+    camera: str
+    note: NotRequired[str]
+
+
+def merged(
+    old: Sequence[Part], new: Sequence[Part], same: Callable[[Part, Part], bool]
+) -> tuple[Part, ...]:
+    """The new measurements, and the old ones that they do not replace."""
+    return (*(each for each in old if not any(same(each, other) for other in new)), *new)
+
+
 class Session:
     """One command's frames, profile and report."""
 
-    def __init__(self, profile: PathName, common: Any) -> None:
+    def __init__(self, profile: PathName, common: Common) -> None:
         installed = library.user_folder() / f"{profile}{storage.SUFFIX}"
         by_name = Path(profile).name == str(profile) and not Path(profile).exists()
         self.path = installed if by_name and installed.exists() else Path(profile)
         if self.path.resolve() == storage.GENERIC.resolve():
             raise ProfileError("the generic profile is for all cameras; name a new file")
         self.known = storage.load(self.path) if self.path.exists() else Profile()
-        self.progress, folder = common.pop("progress", None), common.pop("report", None)
-        self.report, self.options = (
-            None if folder is None else Report(folder),
-            build(Options, common),
-        )
+        self.progress = common.get("progress")
+        folder = common.get("report")
+        self.report = None if folder is None else Report(folder)
+        reading = {
+            name: value for name, value in common.items() if name not in ("progress", "report")
+        }
+        build(Overrides, reading)  # refuses the options that mean nothing to a measurement
+        self.options = build(Options, reading)
 
     def frames(self, paths: Paths, one_body: bool = True) -> Frames:
         files = frame_files(paths, bool(self.options.pattern))
         return Frames(files, self.options.overrides, self.progress, one_body)
 
-    def _camera(self, known: Camera, camera: Camera) -> Camera:
+    def camera_of(self, known: Camera, camera: Camera) -> Camera:
+        """What a profile is for once frames of this camera are in it. Another's are refused."""
         if not same_camera(known, camera, unknown_fits=True):
-            names = (
-                f"{self.path} is for {camera_name(known)}, the frames from {camera_name(camera)}"
+            raise CalibrationError(
+                f"different cameras: {self.path} is for {camera_name(known)}, "
+                f"the frames from {camera_name(camera)}"
             )
-            raise CalibrationError(f"different cameras: {names}")
         return replace(known if camera_key(known) else camera, serial=known.serial or camera.serial)
+
+    def store(self, camera: Camera, change: Callable[[Profile], Profile]) -> Saved:
+        stored = storage.update(
+            self.path, lambda old: replace(change(old), camera=self.camera_of(old.camera, camera))
+        )
+        saved = Saved(profile=str(self.path), camera=camera_name(stored.camera))
+        if camera_key(stored.camera) is None:
+            saved["note"] = "no camera is named, so this profile applies only through --profile"
+        return saved
 
     def save(
         self, name: str, camera: Camera, change: Callable[[Profile], Profile], values: Figures
     ) -> Figures:
-        saved = storage.update(
-            self.path, lambda old: replace(change(old), camera=self._camera(old.camera, camera))
-        )
-        values = {"profile": str(self.path), "camera": camera_name(saved.camera), **values}
-        if camera_key(saved.camera) is None:
-            values["note"] = "no camera is named, so this profile applies only through --profile"
+        """`store`, with untyped figures that also go into the report."""
+        values = {**self.store(camera, change), **values}
         if self.report:
             self.report.figures(name, values)
         return values

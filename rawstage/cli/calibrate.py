@@ -1,5 +1,6 @@
 """The commands that make and manage profiles."""
 
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,7 @@ import click
 
 import rawstage
 from rawstage.cli import shared
-from rawstage.options import Options
+from rawstage.options import Options, Overrides
 
 _report = click.option(
     "--report", type=shared.PATH, metavar="DIR", help="Write plots, masters and JSON here."
@@ -25,7 +26,7 @@ def _measurement(name: str, text: str, *decorators: Any) -> click.Command:
         shared.report(values, as_json)
 
     command: Any = run
-    levels = shared.options_of(Options, only=("pattern", "black", "white"))
+    levels = shared.options_of(Options, only=[each.name for each in fields(Overrides)])
     for decorate in (shared.as_json, levels, _report, *decorators[::-1], shared.inputs("FILE")):
         command = decorate(command)
     return click.command(name, help=text)(command)
@@ -41,7 +42,7 @@ calibrate = click.Group(
     [
         _measurement("dark", "Master dark, black level, read noise and hot pixels.", _profile),
         _measurement(
-            "flat", "Vignetting, color shading, dead pixels and green imbalance.", _profile
+            "flat", "Vignetting, color shading, dust, pixel gain and dead pixels.", _profile
         ),
         _measurement("noise", "Noise against signal, and the saturation level.", _profile),
         _measurement(

@@ -104,6 +104,7 @@ class Chart:
 
     gains: tuple[float, float, float]
     to_srgb: Matrix  # balanced camera RGB to linear sRGB
+    kelvin: float | None = None  # of the light, by the camera's own matrix
 
     def __post_init__(self) -> None:
         require(

@@ -71,8 +71,8 @@ class Statistics:
         cells = min(self.samples.shape[3] // side, RUN)
         if cells < 3:
             return 0.0
-        runs = windows(self.samples, cells * side, RUNS).reshape(-1, cells, side)
-        runs = runs.swapaxes(1, 2).reshape(-1, cells)  # each is of one site
+        pieces = windows(self.samples, cells * side, RUNS).reshape(-1, cells, side)
+        runs = pieces.swapaxes(1, 2).reshape(-1, cells)  # each is of one site
         count = max(int(DARKEST_SHARE * len(runs)), 1)
         darkest = runs[np.argpartition(runs.sum(1), count - 1)[:count]].astype(float)
         # A second difference has six times the variance of the noise, and none of a slope.

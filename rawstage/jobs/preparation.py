@@ -11,6 +11,7 @@ import numpy as np
 from rawstage.core.capture import Capture
 from rawstage.core.orientation import orient_region
 from rawstage.core.regions import Region, whole
+from rawstage.core.stage import TOO_CLIPPED
 from rawstage.errors import InputError, naming
 from rawstage.files.discovery import frame_files
 from rawstage.files.read.sources import read
@@ -78,7 +79,7 @@ def with_measured_balance(options: Record, first: Any) -> Record:
             region,
         )
         color = card.unclipped.mean(0, float)
-        if np.mean(card.clip_mask >= 240) > 0.5 or color.min() < 1e-3:
+        if np.mean(card.clip_mask >= TOO_CLIPPED) > 0.5 or color.min() < 1e-3:
             raise InputError("the gray area is clipped or too dark to take a balance from")
     gains = tuple(np.round(color[1] / color, 5).tolist())
     return replace(options, white_balance=gains, gray_card=None, gray_region=None)

@@ -82,7 +82,7 @@ def plan_for(capture: Capture, options: Options, masters: Masters = NO_MASTERS) 
     ]
     noise = None
     if capture.cfa and options.denoise:
-        noise, origin = noise_of(capture, chosen.profile.noise)
+        noise, origin = noise_of(capture, chosen.profile.noise, corrections.leveling[0])
         notes.append(f"noise level from {origin}")
     if options.crop and capture.crop is None:
         notes.append("the file names no crop")

@@ -1,55 +1,87 @@
 """The installed profiles: `list`, `show` and `install`."""
 
 import builtins
-from dataclasses import asdict
-from typing import Any
+from typing import NotRequired, TypedDict
 
-import numpy as np
-
-from rawstage.core.records import Chart, Dark, Flat, Noise, Sharpness
 from rawstage.errors import ProfileError
 from rawstage.options import PathName
-from rawstage.profiles import library, storage
+from rawstage.profiles import figures, library, storage
 
 PARTS = ("darks", "flats", "noise", "charts", "sharpness")
 
 
-def figures(part: Dark | Flat | Noise | Chart | Sharpness) -> dict[str, Any]:
-    """A measurement's numbers, ready for JSON."""
-    values = {name: v for name, v in vars(part).items() if name not in ("master", "hot", "dead")}
-    if isinstance(part, Dark):
-        values |= {"hot_pixels": len(part.hot)}
-    if isinstance(part, Flat):
-        red, green, blue = part.rgb_gains
-        shading = max(np.abs(np.log(each / green)).max() for each in (red, blue))
-        values |= {"vignetting_stops": np.log2(green.max()), "color_shading": np.expm1(shading)}
-        values |= {"dead_pixels": len(part.dead)}
-        del values["gains"]
-    return {name: np.asarray(value).tolist() for name, value in values.items()}
+class Listed(TypedDict):
+    name: str
+    file: str
+    shipped: bool
+    make: NotRequired[str]
+    model: NotRequired[str]
+    serial: NotRequired[str]
+    parts: NotRequired[builtins.list[str]]
+    error: NotRequired[str]  # in place of the camera and the parts, if the file cannot be read
 
 
-def list() -> builtins.list[dict[str, Any]]:
-    """Each installed or shipped profile: its name, camera and parts."""
+class Shown(TypedDict):
+    name: str
+    file: str
+    make: str
+    model: str
+    serial: str
+    models: dict[str, str]  # how each was made
+    darks: builtins.list[figures.DarkFigures]
+    flats: builtins.list[figures.FlatFigures]
+    noise: builtins.list[figures.NoiseFigures]
+    charts: builtins.list[figures.ChartFigures]
+    sharpness: figures.SharpnessFigures | None
+
+
+def list() -> builtins.list[Listed]:
+    """Each installed or shipped profile: its name, file, camera, and the parts that it holds.
+
+    >>> "generic" in [each["name"] for each in rawstage.profiles.list()]
+    True
+    """
     described = []
     for path in library.files():
-        entry = {"name": path.stem, "file": str(path), "shipped": path.parent == storage.SHIPPED}
+        entry = Listed(name=path.stem, file=str(path), shipped=path.parent == storage.SHIPPED)
         try:
             profile = storage.load(path)
-            parts = [*profile.models, *(name for name in PARTS if getattr(profile, name))]
-            described.append(entry | asdict(profile.camera) | {"parts": parts})
         except ProfileError as error:
-            described.append(entry | {"error": str(error)})
+            entry["error"] = str(error)
+        else:
+            entry["make"] = profile.camera.make
+            entry["model"] = profile.camera.model
+            entry["serial"] = profile.camera.serial
+            entry["parts"] = [*profile.models, *(name for name in PARTS if getattr(profile, name))]
+        described.append(entry)
     return described
 
 
-def show(name: PathName, report: PathName | None = None) -> dict[str, Any]:
-    """All of a profile's figures. A `report` folder gets them too, with masters and plots."""
+def show(name: PathName, report: PathName | None = None) -> Shown:
+    """All of a profile's figures.
+
+    Args:
+        name: A file, or an installed or shipped profile's name.
+        report: A folder that gets the figures too, with masters and plots.
+
+    >>> "standard" in rawstage.profiles.show("generic")["models"]
+    True
+    """
     path = library.locate(name)
     profile = storage.load(path)
-    shown = {"name": path.stem, "file": str(path), **asdict(profile.camera)}
-    shown |= {"models": {each: profile.card.get(each, "") for each in profile.models}}
-    shown |= {part: [figures(each) for each in getattr(profile, part)] for part in PARTS[:-1]}
-    shown |= {"sharpness": profile.sharpness and figures(profile.sharpness)}
+    shown = Shown(
+        name=path.stem,
+        file=str(path),
+        make=profile.camera.make,
+        model=profile.camera.model,
+        serial=profile.camera.serial,
+        models={each: profile.card.get(each, "") for each in profile.models},
+        darks=[figures.dark_figures(each) for each in profile.darks],
+        flats=[figures.flat_figures(each) for each in profile.flats],
+        noise=[figures.noise_figures(each) for each in profile.noise],
+        charts=[figures.chart_figures(each) for each in profile.charts],
+        sharpness=figures.sharpness_figures(profile.sharpness) if profile.sharpness else None,
+    )
     if report is not None:
         from rawstage.files.write.report import Report
         from rawstage.profiles.plots import plot_dark, plot_flat, plot_noise

@@ -1,87 +1,144 @@
-"""Master darks: black level, fixed pattern, read noise and hot pixels."""
+"""Master darks: black level, fixed pattern, amplifier glow, read noise and hot pixels."""
 
 import numpy as np
 
-from rawstage.calibrate.frames import Frames
-from rawstage.core.arrays import Floats
+from rawstage.calibrate.frames import Frames, Group, set_aside
+from rawstage.core.arrays import Floats, Mask
 from rawstage.core.capture import Capture
-from rawstage.core.records import Dark, Deferred
+from rawstage.core.cfa import GREEN, Cfa
+from rawstage.core.records import Dark
 from rawstage.errors import CalibrationError, naming
 from rawstage.isp.sensor.matching import same_setting
-from rawstage.isp.sensor.planes import background, normalized, resized, site_pixels, sites, spread
+from rawstage.isp.sensor.planes import background, normalized, resized, spread
 
+GRID = 48  # at most so many bins each way, in which a frame is checked for light
 # As shares of the range. An even offset may be a wrong black level; light is colored or uneven.
-MAX_OFFSET, MAX_COLOR, MAX_UNEVENNESS = 0.08, 0.006, 0.04
-HOT_SIGMAS, HOT_FLOOR = 8, 0.003
-STRIKE_SIGMAS, STRIKE_FRAMES = 8, 4
+MAX_OFFSET = 0.08
+MAX_COLOR = 0.006
+MAX_UNEVENNESS = 0.04
+HOT_CAP = 0.25  # a hot pixel counts for no more than this in its bin
+MAX_GLOW_AREA = 0.25  # of the frame
+MAX_GLOW_GREEN = 1.25  # over the weakest color
+
+HOT_SIGMAS = 8
+HOT_FLOOR = 0.003  # of the range
+STRIKE_SIGMAS = 8
+STRIKE_FRAMES = 4  # fewer cannot tell a cosmic ray from noise
+MEDIAN_DEVIATION = 0.6745  # of normal noise, in standard deviations
+
+
+def _is_glow(coarse: Floats, bright: Mask, cfa: Cfa) -> bool:
+    """An amplifier shines in from the chip's edge. It is under the filters, so it is not green."""
+    from scipy import ndimage
+
+    rim = np.pad(np.zeros(np.subtract(bright.shape, 2), bool), 1, constant_values=True)
+    from_rim = ndimage.binary_propagation(bright & rim, mask=bright)
+    if bright.mean() > MAX_GLOW_AREA or (from_rim != bright).any():
+        return False
+    rise = coarse[:, bright].mean(1) - np.median(coarse, (1, 2))
+    return rise[cfa.colors.ravel() == GREEN].mean() <= MAX_GLOW_GREEN * rise.min()
 
 
 def _check_dark(capture: Capture) -> None:
-    planes = sites(normalized(capture))
-    grid = (max(min(planes.shape[1] // 8, 48), 1), max(min(planes.shape[2] // 8, 48), 1))
-    coarse = resized(planes.clip(None, 0.25), grid)
-    levels, uneven = coarse.mean((1, 2)), np.ptp(coarse.mean(0))
-    if levels.max() > MAX_OFFSET or np.ptp(levels) > MAX_COLOR or uneven > MAX_UNEVENNESS:
+    cfa = capture.require_cfa()
+    planes = cfa.planes(normalized(capture))
+    rows, columns = np.clip(np.floor_divide(planes.shape[1:], 8), 2, GRID)
+    coarse = resized(planes.clip(None, HOT_CAP), (rows, columns))
+    levels = np.median(coarse, (1, 2))
+    gray = coarse.mean(0)
+    bright = gray > gray.min() + MAX_UNEVENNESS
+    uneven = bright.any() and not _is_glow(coarse, bright, cfa)
+    colored = np.ptp(coarse[:, ~bright].mean(1)) > MAX_COLOR
+    if levels.max() > MAX_OFFSET or colored or uneven:
         raise CalibrationError(
-            f"not dark: it averages {levels.max():.1%} of the range above black, and reaches "
-            f"{coarse.max():.1%}; cap the lens and cover the viewfinder"
+            f"not dark: it averages {coarse.mean((1, 2)).max():.1%} of the range above black, and "
+            f"reaches {coarse.max():.1%}; cap the lens and cover the viewfinder"
         )
+
+
+def _deviation(differences: Floats, least: float) -> Floats:
+    """The size of the noise around each pixel. Glow has its own shot noise."""
+    return np.maximum(background(np.abs(differences), 8, step=2) / MEDIAN_DEVIATION, least)
 
 
 class _Stack:
     """Running sums, so that memory does not grow with the number of frames."""
 
     def __init__(self, first: Capture) -> None:
-        self.first, self.count, self.variances = first, 0, list[list[float]]()
-        self.total, self.top = np.zeros(first.size, np.float32), first.pixels.astype(np.float32)
+        self.cfa = first.require_cfa()
+        self.metadata = first.metadata
+        self.span = float(first.levels.white[0] - first.levels.black.mean())
+        self.total = first.pixels.astype(np.float32)
+        self.top = self.total.copy()
+        self.count = 1
+        self.variances: list[list[float]] = []  # of each further frame, for each site
 
-    def add(self, pixels: Floats) -> None:
-        if self.count:
-            # Against the mean so far, in which the fixed pattern cancels.
-            difference = sites(pixels - self.total / self.count)
-            self.variances.append([spread(d) ** 2 / (1 + 1 / self.count) for d in difference])
+    def add(self, capture: Capture) -> None:
+        pixels = capture.pixels.astype(np.float32)
+        # Against the mean so far, in which the fixed pattern cancels.
+        differences = self.cfa.planes(pixels - self.total / self.count)
+        self.variances.append([spread(each) ** 2 / (1 + 1 / self.count) for each in differences])
         self.total += pixels
         np.maximum(self.top, pixels, out=self.top)
         self.count += 1
 
-    def dark(self) -> Dark:
-        first, master = self.first, self.total / self.count
-        noise = np.sqrt(np.mean(self.variances, 0)) if self.variances else None
+    def _master(self, noise: Floats | None) -> Floats:
+        master = self.total / self.count
         if noise is not None and self.count >= STRIKE_FRAMES:  # a cosmic ray is in one frame only
             others = (self.total - self.top) / (self.count - 1)
-            master = np.where(self.top - others > STRIKE_SIGMAS * noise.max(), others, master)
-        planes, span = sites(master), float(first.levels.white[0] - first.levels.black.mean())
-        excess = planes - background(planes)
-        hot = excess > max(HOT_SIGMAS * spread(excess), HOT_FLOOR * span)
-        black = planes.mean((1, 2), float, where=~hot)
+            lead = self.top - others  # in noise alone, about twice the median deviation
+            struck = lead > STRIKE_SIGMAS * _deviation(lead / 2, noise.max())
+            master[struck] = others[struck]
+        return master
+
+    def dark(self) -> Dark:
+        noise = np.sqrt(np.mean(self.variances, 0)) if self.variances else None
+        master = self._master(noise)
+        hot = np.zeros(master.shape, bool)
+        black = []
+        for site in self.cfa.sites():
+            pixels = self.cfa.pixels_of(site)
+            smooth = background(master[pixels], 8)
+            excess = master[pixels] - smooth
+            usual = spread(excess)
+            limit = np.maximum(HOT_SIGMAS * _deviation(excess, usual), HOT_FLOOR * self.span)
+            hot[pixels] = excess > limit
+            unlit = smooth <= np.median(smooth[::4, ::4]) + usual
+            black.append(float(master[pixels].mean(dtype=float, where=unlit & ~hot[pixels])))
         return Dark(
-            Deferred(lambda: master),
-            first.size,
-            first.pattern or "",
-            first.metadata.iso,
-            first.metadata.exposure_time,
-            self.count,
-            tuple(black.tolist()),
-            None if noise is None else tuple(noise.tolist()),
-            site_pixels(hot),
+            master=set_aside(master),
+            size=(master.shape[0], master.shape[1]),
+            pattern=self.cfa.pattern,
+            iso=self.metadata.iso,
+            exposure_time=self.metadata.exposure_time,
+            frames=self.count,
+            black=tuple(black),
+            read_noise=None if noise is None else tuple(noise.tolist()),
+            hot=np.argwhere(hot),
         )
+
+
+def _stacked(group: Group) -> Dark:
+    stack = None
+    for path, capture in group:
+        with naming(path):
+            _check_dark(capture)
+        if stack is None:
+            stack = _Stack(capture)
+        else:
+            stack.add(capture)
+    assert stack  # no group is empty
+    return stack.dark()
 
 
 def measure_darks(frames: Frames, least: int = 1) -> tuple[Dark, ...]:
     """One master for each ISO and exposure time among the frames."""
-    stacks: list[_Stack] = []
-    for path, capture in frames:
-        with naming(path):
-            _check_dark(capture)
-        same = [each for each in stacks if same_setting(each.first.metadata, capture.metadata)]
-        stacks += [] if same else [_Stack(capture)]
-        (same or stacks)[-1].add(capture.pixels)
-    for stack in stacks:
-        if stack.count < least:
-            shot = stack.first.metadata
-            setting = f" at ISO {shot.iso or 0:g} and {shot.exposure_time or 0:.4g} s"
+    darks = tuple(map(_stacked, frames.groups(same_setting)))
+    for dark in darks:
+        if dark.frames < least:
+            setting = f" at ISO {dark.iso or 0:g} and {dark.exposure_time or 0:.4g} s"
             raise CalibrationError(
-                f"too few frames: {stack.count}{setting * (len(stacks) > 1)}; a dark needs {least} "
-                "or more with the same ISO and exposure time"
+                f"too few frames: {dark.frames}{setting if len(darks) > 1 else ''}; a dark needs "
+                f"{least} or more with the same ISO and exposure time"
             )
-    return tuple(stack.dark() for stack in stacks)
+    return darks

@@ -1,81 +1,188 @@
-"""Master flats: vignetting, color shading, dead pixels and green imbalance."""
+"""Master flats: vignetting, color shading, dust, each pixel's gain, and dead pixels."""
 
+import functools
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from rawstage.calibrate.frames import Frames
-from rawstage.core.arrays import Floats
+from rawstage.calibrate.frames import Frames, Group, set_aside
+from rawstage.core.arrays import Floats, Mask
 from rawstage.core.capture import Capture
+from rawstage.core.cfa import GREEN, Cfa
 from rawstage.core.records import Dark, Flat
 from rawstage.errors import CalibrationError, naming
 from rawstage.isp.sensor.matching import dark_mismatch, matching, same_optics
-from rawstage.isp.sensor.planes import background, normalized, resized, site_pixels, sites, spread
+from rawstage.isp.sensor.planes import background, normalized, resized, spread
+from rawstage.isp.sensor.saturation import find_saturation
+from rawstage.isp.sensor.shading import Shade, flat_maps
+from rawstage.runtime.driver import Rendering
 
-MIN_LEVEL, MAX_CLIPPED, MAX_TEXTURE, MAX_GAIN = 0.01, 0.01, 0.05, 16
-DEAD_SIGMAS, DEAD_SHARE = 7, 0.2
-MASTER_NOISE, MAX_BINS = 0.002, 512  # bins grow until a gain is about this steady
+MIN_LEVEL = 0.01  # of white
+NEARLY_CLIPPED = 0.97  # of saturation
+MAX_CLIPPED = 0.01  # of the frame
+MAX_TEXTURE = 0.05
+MAX_GAIN = 16
+
+DEAD_SIGMAS = 7
+DEAD_SHARE = 0.2
+
+MASTER_NOISE = 0.002  # bins grow until a gain is about this steady
+LEAST_BINS, MOST_BINS = 24, 512  # along the short side, and along the long side
+
+SPOT = 5  # pixels a side: about the finest shadow that dust casts
+SPOT_WINDOW, PIXEL_WINDOW = 20, 16  # over which a pattern is weighed against the noise
+LEAST_SPREAD, LEAST_DEPTH = 0.001, 0.02  # gains for each pixel are kept if they pass either
 
 
 def _middle(planes: Floats) -> Floats:
+    """Each plane's mean over the central twentieth of its width and height."""
     rows, columns = planes.shape[1:]
-    down, across = rows * 19 // 40, columns * 19 // 40
+    down = rows * 19 // 40
+    across = columns * 19 // 40
     return planes[:, down : rows - down, across : columns - across].mean((1, 2), float)
 
 
-def _check_flat(planes: Floats) -> None:
-    grid = [max(min(side // 4, 32), 3) for side in planes.shape[1:]]
-    coarse = resized(planes, (grid[0], grid[1])).mean(0)
-    if (level := _middle(planes).min()) < MIN_LEVEL:
+def _check_flat(capture: Capture, light: Floats) -> None:
+    planes = capture.require_cfa().planes(light)
+    level = _middle(planes).min()
+    if level < MIN_LEVEL:
         raise CalibrationError(f"too dark for a flat: its weakest color is at {level:.1%} of white")
-    if (clipped := np.mean(planes > 0.97)) > MAX_CLIPPED:
+    saturation = find_saturation(capture.pixels, capture.cfa, capture.levels)
+    clipped = np.mean(planes > NEARLY_CLIPPED * saturation)
+    if clipped > MAX_CLIPPED:
         raise CalibrationError(f"too bright for a flat: {clipped:.0%} of it is clipped")
+    rows, columns = np.clip(np.floor_divide(planes.shape[1:], 4), 3, 32)
+    coarse = resized(planes, (rows, columns)).mean(0)
     bends = np.abs(np.diff(coarse, 2, 0))[:, 1:-1] + np.abs(np.diff(coarse, 2, 1))[1:-1]
-    if np.quantile(bends / coarse[1:-1, 1:-1].clip(1e-4), 0.8) > MAX_TEXTURE + 4 / min(grid) ** 2:
+    vignetting = 4 / min(rows, columns) ** 2  # bends a coarse grid too
+    if np.quantile(bends / coarse[1:-1, 1:-1].clip(1e-4), 0.8) > MAX_TEXTURE + vignetting:
         raise CalibrationError("not a flat: it shows a scene, where an even light is needed")
 
 
-def _flat(first: Capture, planes: Floats, count: int) -> Flat:
-    smooth = background(planes, 4).clip(1e-6)
-    departure = planes / smooth - 1
-    noise = spread(departure)
-    dead = np.abs(departure) > np.maximum(
-        DEAD_SIGMAS * noise * np.sqrt(smooth.mean() / smooth), DEAD_SHARE
+def _mend(light: Floats, cfa: Cfa) -> tuple[Mask, float]:
+    """Smooths over the dead pixels. Gives them, and the spread of the others."""
+    dead = np.zeros(light.shape, bool)
+    spreads = []
+    for site in cfa.sites():
+        plane = light[cfa.pixels_of(site)]
+        smooth = background(plane, 4).clip(1e-6)
+        departure = plane / smooth - 1
+        spreads.append(spread(departure))
+        limit = np.maximum(DEAD_SIGMAS * spreads[-1] * np.sqrt(smooth.mean() / smooth), DEAD_SHARE)
+        found = dead[cfa.pixels_of(site)] = np.abs(departure) > limit
+        plane[found] = smooth[found]
+    return dead, float(np.mean(spreads))
+
+
+def _green_imbalance(planes: Floats, cfa: Cfa) -> float:
+    means = planes.mean((1, 2), float)[cfa.colors.ravel() == GREEN]
+    return float(means[0] / means[1] - 1 if cfa.is_bayer else means.max() / means.min() - 1)
+
+
+def _noise_sample(total: Floats, part: Floats, cfa: Cfa) -> Floats:
+    """Relative noise as strong as that of `total`, from the share that a part of its frames has.
+
+    The sensor's pattern is in every frame, so it cancels.
+    """
+    noise = part / total.clip(1e-6)
+    for site in cfa.sites():
+        share = noise[cfa.pixels_of(site)]
+        usual = background(share, 16).clip(0.01, 0.99)
+        share[:] = (share - usual) / np.sqrt(usual * (1 - usual))
+    return noise
+
+
+def _beyond_noise(pattern: Floats, noise: Floats, window: int) -> Floats:
+    """A Wiener filter: all of the pattern where it far outweighs the noise, and none where not."""
+    rows, columns = pattern.shape
+    grid = (max(rows // window, 1), max(columns // window, 1))
+    power = resized(pattern**2, grid) + 1e-20
+    share = (1 - resized(noise**2, grid) / power).clip(0)
+    return pattern * resized(share, (rows, columns), smoothly=True)
+
+
+def _fixed_pattern(residual: Floats, noise: Floats) -> Floats:
+    """The part of a residual that is the sensor's. Both arrays are used up.
+
+    Columns, rows, spots and single pixels are weighed apart: the first three average much of the
+    noise away, so two frames show them, where single pixels take many.
+    """
+    from scipy import ndimage
+
+    pattern = np.zeros_like(residual)
+    for axis in (0, 1):
+        lines = residual.mean(axis, keepdims=True)
+        line_noise = noise.mean(axis, keepdims=True)
+        pattern += _beyond_noise(lines, line_noise, lines.size)
+        residual -= lines
+        noise -= line_noise
+    spots = ndimage.uniform_filter(residual, SPOT)
+    spot_noise = ndimage.uniform_filter(noise, SPOT)
+    pattern += _beyond_noise(spots, spot_noise, SPOT_WINDOW)
+    residual -= spots
+    noise -= spot_noise
+    del spots, spot_noise
+    pattern += _beyond_noise(residual, noise, PIXEL_WINDOW)
+    return pattern
+
+
+def _with_pixel_gains(flat: Flat, total: Floats, levels: Floats, noise: Floats) -> Flat:
+    """`levels` are those to which the flat's bins bring each site."""
+    cfa = flat.cfa
+    residual = Rendering(total, [Shade(flat_maps(flat), cfa)], channels=1).array()[..., 0]
+    for site, level in zip(cfa.sites(), levels, strict=True):
+        residual[cfa.pixels_of(site)] /= level
+    residual -= 1
+    residual[tuple(flat.dead.T)] = noise[tuple(flat.dead.T)] = 0
+    pattern = _fixed_pattern(residual, noise)
+    if pattern.std() < LEAST_SPREAD and np.abs(pattern).max() < LEAST_DEPTH:
+        return flat
+    # Where the bins' gain is at its limit, as outside an image circle, nothing more is added.
+    return replace(flat, pixel_gains=set_aside(1 / (1 + pattern.clip(-0.5, 1))))
+
+
+def _stacked(group: Group, darks: Sequence[Dark]) -> Flat:
+    load = functools.lru_cache(1)(lambda master: master.load())
+    sums: list[Floats] = []  # of the odd frames and of the even ones
+    for count, (path, capture) in enumerate(group, 1):
+        dark, _ = matching(darks, capture, dark_mismatch)
+        light = normalized(capture, load(dark.master) if dark else None)
+        with naming(path):
+            _check_flat(capture, light)
+        if count <= 2:
+            sums.append(light)
+        else:
+            sums[(count - 1) % 2] += light
+    cfa = capture.require_cfa()
+    total = functools.reduce(np.add, sums)
+    noise = _noise_sample(total, sums[0], cfa) if count > 1 else None
+    del sums, light
+
+    dead, roughness = _mend(total, cfa)
+    planes = cfa.planes(total)
+    short, long = sorted(planes.shape[1:])
+    side = max(min(roughness / MASTER_NOISE, short / LEAST_BINS), long / MOST_BINS, 2)
+    rows, columns = (max(int(length / side), 1) for length in planes.shape[1:])
+    colors = cfa.colors.ravel()
+    middles = _middle(planes)
+    levels = np.array([middles[colors == color].mean() for color in colors])  # so greens are equal
+    gains = levels[:, None, None] / resized(planes, (rows, columns)).clip(1e-6)
+    flat = Flat(
+        gains=gains.clip(1 / MAX_GAIN, MAX_GAIN).astype(np.float32),
+        size=capture.size,
+        pattern=cfa.pattern,
+        lens=capture.metadata.lens,
+        aperture=capture.metadata.aperture,
+        focal_length=capture.metadata.focal_length,
+        frames=count,
+        green_imbalance=_green_imbalance(planes, cfa),
+        dead=np.argwhere(dead),
     )
-    planes = np.where(dead, smooth, planes)
-    side = max(
-        min(noise / MASTER_NOISE, min(planes.shape[1:]) / 24), max(planes.shape) / MAX_BINS, 2
-    )
-    rows, columns = (max(int(n / side), 1) for n in planes.shape[1:])
-    middle, greens = _middle(planes), np.equal(first.require_cfa().colors.ravel(), 1)
-    middle[greens] = middle[greens].mean()  # so that the gains also make the two greens equal
-    gains = middle[:, None, None] / resized(planes, (rows, columns)).clip(1e-6)
-    means, shot = planes[greens].mean((1, 2), float), first.metadata
-    return Flat(
-        gains.clip(1 / MAX_GAIN, MAX_GAIN).astype(np.float32),
-        first.size,
-        first.pattern or "",
-        shot.lens,
-        shot.aperture,
-        shot.focal_length,
-        count,
-        float(means[0] / means[1] - 1),
-        site_pixels(dead),
-    )
+    del planes
+    return flat if noise is None else _with_pixel_gains(flat, total, levels, noise)
 
 
 def measure_flats(frames: Frames, darks: Sequence[Dark] = ()) -> tuple[Flat, ...]:
     """One master for each lens setting among the frames. A dark that fits is subtracted first."""
-    groups: list[tuple[Capture, Floats, int]] = []
-    for path, capture in frames:
-        dark = matching(darks, capture, dark_mismatch)[0]
-        planes = sites(normalized(capture, dark.master.load() if dark else None))
-        with naming(path):
-            _check_flat(planes)
-        for index, (first, total, count) in enumerate(groups):
-            if same_optics(first.metadata, capture.metadata):
-                groups[index] = (first, total + planes, count + 1)
-                break
-        else:
-            groups.append((capture, planes, 1))
-    return tuple(_flat(first, total / count, count) for first, total, count in groups)
+    return tuple(_stacked(group, darks) for group in frames.groups(same_optics))

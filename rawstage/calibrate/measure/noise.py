@@ -1,110 +1,180 @@
 """The photon transfer curve: noise variance against signal, and where the sensor saturates."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rawstage.calibrate.frames import Frames
+from rawstage.calibrate.frames import Frames, Group
 from rawstage.core.arrays import Floats
 from rawstage.core.capture import Capture
-from rawstage.core.records import Noise
+from rawstage.core.cfa import Cfa
+from rawstage.core.records import Dark, Noise
 from rawstage.errors import CalibrationError, naming
+from rawstage.isp.sensor.blind_noise import Points, fit_floor
+from rawstage.isp.sensor.matching import dark_at_same_iso
+from rawstage.isp.sensor.noise import alike_in_all_colors, capture_points
+from rawstage.isp.sensor.planes import blocks, normalized
 from rawstage.isp.sensor.saturation import find_saturation
-from rawstage.isp.sensor.noise import SIDE, fit_noise, photo_points
-from rawstage.isp.sensor.planes import blocks, normalized, sites
 
-Points = list[tuple[Floats, Floats]]  # signal and variance, for each color
-GROUPS, MOVED = 40, 2.2  # a block whose variance is this many times its group's has moved
+Curve = tuple[Floats, Floats]  # signal and variance
+
+SIDE = 8  # of a block, in samples of one site
+NEARLY_CLIPPED = 0.97  # of saturation
+LEAST_CLIPPED = 20  # samples at the stated white, which show that the sensor reaches it
+LEAST_LIGHT = 0.005  # of white: below this, a change in the mean is no flicker
+MAX_FLICKER = 0.1
+MAX_DRIFT = 0.25  # the squared change of a block's mean, over its variance
+GROUPS = 40  # at most
+BLOCKS_A_GROUP = 30
+MOVED = 2.2  # a block whose variance is this many times its group's has moved
 
 
 @dataclass(frozen=True)
 class Transfer:
     noise: Noise
-    points: Points
+    points: list[Curve]  # for red, green and blue, or one for them all
     pairs: int
     span: float  # counts from black to white
 
 
-@dataclass
-class _Series:
-    """The frames at one ISO."""
+def _fit_line(signal: Floats, variance: Floats) -> tuple[float, float]:
+    """Variance = a · signal + b, with neither below 0, weighing relative errors alike."""
+    if np.ptp(signal) < 0.2 * np.abs(signal).mean() or len(signal) < 3:
+        # One level cannot tell the two apart. Light is noisy in itself; darkness is not.
+        usual = float(np.median(variance))
+        return (usual / signal.mean(), 0.0) if signal.mean() > 10 * usual**0.5 else (0.0, usual)
+    basis = np.column_stack([signal.clip(0), np.ones_like(signal)])
+    fitted = variance
+    for _ in range(8):
+        scale = fitted + 1e-3 * variance.mean() + 1e-30
+        weights = 1 / scale / np.sqrt(1 + (10 * (variance - fitted) / scale) ** 2)
+        system = basis * weights[:, None]
+        wanted = variance * weights
+        a, b = np.linalg.lstsq(system, wanted)[0]
+        if min(a, b) < 0:
+            alone = wanted @ system / ((system**2).sum(0) + 1e-30)
+            a, b = (alone[0], 0) if b < 0 else (0, alone[1])
+        fitted = basis @ (a, b)
+    return float(a), float(b)
 
-    span: float
-    paired: list[Points] = field(default_factory=list)
-    single: list[Points] = field(default_factory=list)
-    waiting: tuple[Capture, Floats] | None = None
-    saturation: float | None = None
 
-
-def _pair_points(first: Floats, second: Floats, capture: Capture, top: float) -> Points | None:
-    """For each block. None if the two frames are not of one still scene at one exposure."""
-    means = [each.mean(-1) for each in (first, second)]
-    usable = np.maximum(first.max(-1), second.max(-1)) < 0.97 * top
+def _pair_curves(first: Floats, second: Floats, cfa: Cfa, saturation: float) -> list[Curve] | None:
+    """A point for each block. None if the frames are not of one still scene at one exposure."""
+    usable = np.maximum(first.max(-1), second.max(-1)) < NEARLY_CLIPPED * saturation
     usable &= (first == first.min()).sum(-1) < SIDE  # some cameras cut the noise off at black
-    lit = min(means[0].mean(), means[1].mean()) > 0.005
-    flicker = float(means[0].mean() / means[1].mean()) if lit else 1.0
-    difference = first - np.float32(flicker) * second
-    variance = difference.var(-1, ddof=1) / (1 + flicker**2)
     if not usable.any():
         return None
+    first_means = first.mean(-1)
+    second_means = second.mean(-1)
+    flicker = 1.0
+    if min(first_means.mean(), second_means.mean()) > LEAST_LIGHT:
+        flicker = float(first_means.mean() / second_means.mean())
+    difference = first - np.float32(flicker) * second
+    variance = difference.var(-1, ddof=1) / (1 + flicker**2)
     if not variance[usable].any():
         raise CalibrationError(
             "the same as the frame before it, so their difference shows no noise"
         )
     # Noise averages away within a block; a changed scene does not.
-    drift = difference.mean(-1)[usable] - np.median(difference.mean(-1)[usable])
-    if abs(flicker - 1) > 0.1 or np.median(drift**2 / (variance[usable] + 1e-20)) > 0.25:
+    changes = difference.mean(-1)[usable]
+    drift = np.median((changes - np.median(changes)) ** 2 / (variance[usable] + 1e-20))
+    if abs(flicker - 1) > MAX_FLICKER or drift > MAX_DRIFT:
         return None
-    colors, signal = (
-        np.array(capture.require_cfa().colors.ravel())[:, None, None],
-        (means[0] + means[1]) / 2,
-    )
-    return [(signal[usable & (colors == c)], variance[usable & (colors == c)]) for c in range(3)]
+    signal = (first_means + second_means) / 2
+    colors = cfa.colors.reshape(-1, 1, 1)
+    chosen = [usable & (colors == color) for color in np.unique(colors)]
+    return [(signal[each], variance[each]) for each in chosen]
 
 
-def _grouped(signal: Floats, variance: Floats) -> tuple[Floats, Floats]:
+def _grouped(curves: Sequence[Curve]) -> Curve:
     """Means of blocks at like levels, most finely in the shadows, where b is decided."""
-    order, count = np.argsort(signal), int(np.clip(len(signal) // 30, 1, GROUPS))
+    signal, variance = np.concatenate(curves, 1)
+    if not len(signal):
+        raise CalibrationError("one color is clipped all over; expose the frames less")
+    count = int(np.clip(len(signal) // BLOCKS_A_GROUP, 1, GROUPS))
     cuts = (np.linspace(0, 1, count + 1)[1:-1] ** 1.5 * len(signal)).astype(int)
-    groups = [group for group in np.split(order, cuts) if len(group)]
-    still = [g[variance[g] <= MOVED * np.quantile(variance[g], 0.7)] for g in groups]
-    signal, variance = np.array([(signal[g].mean(), variance[g].mean()) for g in still], float).T
+    means = []
+    for group in np.split(np.argsort(signal), cuts):
+        still = group[variance[group] <= MOVED * np.quantile(variance[group], 0.7)]
+        means.append((signal[still].mean(dtype=float), variance[still].mean(dtype=float)))
+    signal, variance = np.transpose(means)
     return signal, variance
 
 
-def _add(series: _Series, capture: Capture) -> None:
-    mosaic, share = normalized(capture), find_saturation(capture.pixels, capture.cfa, capture.levels)
-    if share < 1 or np.count_nonzero(mosaic >= 0.999) > 20:
-        series.saturation = float(capture.levels.black.mean() + share * series.span)
-    own = blocks(sites(mosaic), SIDE)
-    if series.waiting and (points := _pair_points(series.waiting[1], own, capture, share)):
-        series.paired.append(points)
-        series.waiting = None
-        return
-    if series.waiting:
-        series.single.append(photo_points(series.waiting[0]))
-    series.waiting = (capture, own)
+def _with_measured_black(capture: Capture, darks: Sequence[Dark]) -> Capture:
+    dark = dark_at_same_iso(darks, capture)
+    if dark is None:
+        return capture
+    black = np.reshape(dark.black, (1, *dark.cfa.colors.shape))
+    return replace(capture, levels=replace(capture.levels, black=black))
 
 
-def measure_noise(frames: Frames) -> list[Transfer]:
-    """For each ISO: from neighboring frames that show the same, or else from single ones."""
-    by_iso: dict[float | None, _Series] = {}
-    for path, capture in frames:
-        span = float(capture.levels.white[0] - capture.levels.black.mean())
+class _Series:
+    """The frames at one ISO. Each is paired with the next if that shows the same."""
+
+    def __init__(self) -> None:
+        self.paired: list[list[Curve]] = []
+        self.single: list[Points] = []
+        self.waiting: tuple[Capture, Floats] | None = None
+        self.saturation: float | None = None  # in counts
+        self.span = 1.0
+
+    def add(self, capture: Capture) -> None:
+        cfa = capture.require_cfa()
+        if min(capture.size) < 2 * SIDE * cfa.side:
+            raise CalibrationError("too small to measure noise in")
+        black = capture.levels.black.mean()
+        self.span = float(capture.levels.white[0] - black)
+        mosaic = normalized(capture)
+        share = find_saturation(capture.pixels, cfa, capture.levels)
+        if share < 1 or np.count_nonzero(mosaic >= 0.999) > LEAST_CLIPPED:
+            self.saturation = float(black + share * self.span)
+        own = blocks(cfa.planes(mosaic), SIDE)
+        curves = self.waiting and _pair_curves(self.waiting[1], own, cfa, share)
+        if curves:
+            self.paired.append(curves)
+            self.waiting = None
+        else:
+            self._measure_alone()
+            self.waiting = (capture, own)
+
+    def _measure_alone(self) -> None:
+        points = self.waiting and capture_points(self.waiting[0])
+        if points:
+            self.single.append(points)
+
+    def transfer(self, iso: float | None) -> Transfer:
+        if self.paired:
+            curves = [_grouped(color) for color in zip(*self.paired, strict=True)]
+            lines = [_fit_line(*each) for each in curves]
+            a, b = zip(*(lines if len(lines) == 3 else lines * 3), strict=True)
+            noise = Noise(a, b, iso)
+        else:
+            self._measure_alone()
+            if not self.single:
+                raise CalibrationError(
+                    "the frames are clipped or blank all over, and show no noise"
+                )
+            points = Points(*np.concatenate(self.single, 1))
+            curves = [(points.signal, points.variance)]
+            noise = alike_in_all_colors(*fit_floor(points), iso)
+        noise = replace(noise, saturation=self.saturation)
+        return Transfer(noise, curves, len(self.paired), self.span)
+
+
+def _transfer(group: Group, darks: Sequence[Dark]) -> Transfer:
+    series = _Series()
+    for path, capture in group:
         with naming(path):
-            if min(capture.size) < 4 * SIDE:
-                raise CalibrationError("too small to measure noise in")
-            _add(by_iso.setdefault(capture.metadata.iso, _Series(span)), capture)
-    transfers = []
-    for iso, series in by_iso.items():
-        single = [*series.single, *([photo_points(series.waiting[0])] if series.waiting else [])]
-        by_color = zip(*(series.paired or single), strict=True)
-        points = [
-            (np.concatenate([p[0] for p in c]), np.concatenate([p[1] for p in c])) for c in by_color
-        ]
-        if not all(len(signal) for signal, _ in points):
-            raise CalibrationError("one color is clipped all over; expose the frames less")
-        points = [_grouped(*each) for each in points] if series.paired else points
-        noise = replace(fit_noise(points, iso), saturation=series.saturation)
-        transfers.append(Transfer(noise, points, len(series.paired), series.span))
-    return transfers
+            series.add(_with_measured_black(capture, darks))
+    return series.transfer(capture.metadata.iso)
+
+
+def measure_noise(frames: Frames, darks: Sequence[Dark] = ()) -> list[Transfer]:
+    """For each ISO: from neighboring frames that show the same, or else from single ones.
+
+    A dark at that ISO gives the black level, in place of the files' own.
+    """
+    groups = frames.groups(lambda first, other: first.iso == other.iso)
+    return [_transfer(group, darks) for group in groups]

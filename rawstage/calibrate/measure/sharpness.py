@@ -1,25 +1,48 @@
 """Slanted-edge sharpness, from the mosaic's green samples, so that no demosaicer plays a part."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize, special
+from scipy import ndimage, optimize, special
 
 from rawstage.calibrate.frames import Frames
-from rawstage.core.arrays import Floats
+from rawstage.core.arrays import Floats, Mask
+from rawstage.core.capture import Capture
+from rawstage.core.cfa import GREEN
 from rawstage.core.records import Sharpness
+from rawstage.core.regions import Region
 from rawstage.errors import CalibrationError
-from rawstage.isp.sensor.planes import blocks, normalized, sites
+from rawstage.isp.sensor.interpolation import interpolated
+from rawstage.isp.sensor.planes import blocks, normalized
 
-WINDOW, REACH, STEP = 64, 12, 0.25  # pixels: a window's side, the profile's half width, its bins
-MAX_EDGES, MIN_SLANT, MAX_MISFIT = 12, 1.5, 0.06
+WINDOW = 64  # pixels a side
+REACH = 12  # of an edge's profile, each way
+STEP = 0.25  # pixels in each of its bins
 FREQUENCIES = np.linspace(0, 1, 201)
+
+MAX_EDGES = 12  # in one frame
+CANDIDATES = 72
+MIN_SLANT = 1.5  # degrees
+MIN_CONTRAST = 0.3  # of the light side
+MIN_LEVEL = 0.01  # of white
+NEARLY_CLIPPED = 0.97
+MAX_MISFIT = 0.06  # of the edge's height
+MAX_RAGGEDNESS = 0.03  # of its height, beyond the noise
+
+MAX_BLUR = 2.0  # pixels: no lens in focus is softer
+SOFTER = 1.6  # an edge that is this much softer than the sharpest is not in focus
+STEEPER = 1.8  # nor is one, if other detail is this much steeper; a line is 1.5 times an edge
+GRADIENT_VARIANCE = 0.7  # pixels squared: the blur that measuring a gradient adds
+DETAIL_BLOCK = 8
+LEAST_DETAILS = 20
 
 
 @dataclass(frozen=True)
 class Edge:
     center: tuple[int, int]  # column, row
     degrees: float
+    height: float
     sharpness: Sharpness
     mtf: Floats  # at FREQUENCIES
     distances: Floats
@@ -36,23 +59,35 @@ def _step(distance: Floats, blur: float) -> Floats:
     return integral(distance + 0.5) - integral(distance - 0.5)
 
 
-def _candidates(green: Floats, side: int) -> list[tuple[int, int, float]]:
-    """Corners of windows in which the gradient runs one way, strongest first, with that way."""
-    down, across = np.gradient(np.sqrt(green.clip(0)))
+def _candidates(green: Floats, side: int) -> Iterator[tuple[Region, float]]:
+    """Windows in which the gradient runs one way, strongest first, with that way's angle."""
+    down, across = np.gradient(np.sqrt(blocks(green, 2).mean(-1).clip(0)))
     quarters = blocks(np.stack([down, across, down**2 + across**2]), side // 4).mean(-1)
     sums = quarters[:, 1:] + quarters[:, :-1]
-    sums = sums[:, :, 1:] + sums[:, :, :-1]
-    strength = (sums[0] ** 2 + sums[1] ** 2) ** 1.5 / (sums[2] + 1e-12)
-    rows, columns = np.unravel_index(np.argsort(-strength, None)[: 6 * MAX_EDGES], strength.shape)
-    angles = np.arctan2(sums[0], sums[1])[rows, columns]
-    return list(zip(rows * (side // 4 * 2), columns * (side // 4 * 2), angles, strict=True))
+    down, across, energy = sums[:, :, 1:] + sums[:, :, :-1]
+    strength = (down**2 + across**2) ** 1.5 / (energy + 1e-12)
+    for index in np.argsort(-strength, None)[:CANDIDATES].tolist():
+        row, column = divmod(index, strength.shape[1])
+        window = Region(0, 0, side, side).moved(row * side // 2, column * side // 2)
+        yield window, float(np.arctan2(down[row, column], across[row, column]))
 
 
-def _edge(window: Floats, greens: Floats, angle: float, corner: tuple[int, int]) -> Edge | None:
-    (rows, columns), values = np.nonzero(greens), window[greens].astype(float)
-    y, x = rows - (len(window) - 1) / 2, columns - (len(window) - 1) / 2
+def _mtf(centers: Floats, profile: Floats, blur: float) -> Floats:
+    between = centers[1:] - STEP / 2
+    taper = np.cos(np.pi / 2 * (np.abs(between) / (2 + 4 * blur) - 1).clip(0, 1)) ** 2
+    waves = np.exp(-2j * np.pi * np.outer(FREQUENCIES, between))
+    spectrum = np.abs(waves @ (np.diff(profile) * taper))
+    return spectrum / spectrum[0] / np.sinc(FREQUENCIES * STEP)
+
+
+def _edge(mosaic: Floats, greens: Mask, window: Region, angle: float) -> Edge | None:
+    """None unless the window holds one clean, straight and slanted edge."""
+    side = len(greens)
+    y, x = np.array(np.nonzero(greens)) - (side - 1) / 2
+    values = mosaic[window.slices][greens].astype(float)
     low, high = np.quantile(values, (0.05, 0.95))
-    if high - low < 0.3 * high or high < 0.01 or np.mean(values > 0.97) > 0.01:
+    clipped = np.mean(values > NEARLY_CLIPPED) > 0.01
+    if high - low < MIN_CONTRAST * high or high < MIN_LEVEL or clipped:
         return None
 
     def distances(angle: float, offset: float, bend: float) -> Floats:
@@ -60,59 +95,100 @@ def _edge(window: Floats, greens: Floats, angle: float, corner: tuple[int, int])
         return x * np.cos(angle) + y * np.sin(angle) - offset - bend * (along / WINDOW) ** 2
 
     def misfit(guess: Floats) -> Floats:
-        return guess[4] + guess[5] * _step(distances(*guess[:3]), abs(guess[3]) + 1e-3) - values
+        *line, blur, floor, height = guess
+        return floor + height * _step(distances(*line), abs(blur) + 1e-3) - values
 
     start = np.quantile(distances(angle, 0, 0), np.mean(values < (low + high) / 2))
-    fit = optimize.least_squares(
-        misfit, [angle, start, 0, 1, low, high - low], x_scale="jac", max_nfev=40
-    )
-    (angle, offset, _, blur, low, height), degrees = fit.x, np.degrees(fit.x[0]) % 90
-    distance = distances(*fit.x[:3])
-    bins, count = np.floor((distance + REACH) / STEP).astype(int), round(2 * REACH / STEP)
-    inside = (bins >= 0) & (bins < count)
-    filled = np.bincount(bins[inside], minlength=count)
-    straight = np.sqrt(np.mean(fit.fun**2)) < MAX_MISFIT * height
-    slanted = min(degrees, 90 - degrees) > MIN_SLANT and np.mean(filled > 0) > 0.9
-    if not (straight and slanted and abs(offset) < len(window) / 4 and abs(blur) < REACH / 3):
+    guess = [angle, start, 0, 1, low, high - low]
+    fit = optimize.least_squares(misfit, guess, x_scale="jac", max_nfev=40)
+    angle, offset, bend, blur, _, height = fit.x
+    blur = abs(blur) + 1e-3
+    degrees = min(np.degrees(angle) % 90, -np.degrees(angle) % 90)
+    distance = distances(angle, offset, bend)
+    inside = np.abs(distance) < REACH
+    bins = ((distance[inside] + REACH) / STEP).astype(int)
+    centers = np.arange(-REACH, REACH, STEP) + STEP / 2
+    filled = np.bincount(bins, minlength=len(centers))
+    fits = np.sqrt(np.mean(fit.fun**2)) < MAX_MISFIT * height
+    slanted = degrees > MIN_SLANT and np.mean(filled > 0) > 0.9
+    if not (fits and slanted and abs(offset) < side / 4 and blur < REACH / 3):
         return None
+
     # The fitted step carries the steep part; bins add what it missed, so their width blurs little.
-    centers, blur = (np.arange(count) + 0.5) * STEP - REACH, abs(blur) + 1e-3
-    missed = np.bincount(bins[inside], -fit.fun[inside] / height, count) / filled.clip(1)
-    profile, between = _step(centers, blur) + missed, centers[1:] - STEP / 2
-    taper = np.cos(np.pi / 2 * (np.abs(between) / (2 + 4 * blur) - 1).clip(0, 1)) ** 2
-    spectrum = np.abs(
-        np.exp(-2j * np.pi * np.outer(FREQUENCIES, between)) @ (np.diff(profile) * taper)
-    )
-    mtf = spectrum / spectrum[0] / np.sinc(FREQUENCIES * STEP)
+    errors = -fit.fun[inside] / height
+    missed = np.bincount(bins, errors, len(centers)) / filled.clip(1)
+    # A ragged outline, such as foliage has, would pass for blur.
+    scatter = (errors - missed[bins]) ** 2
+    crossing = np.abs(distance[inside]) < 1 + blur
+    noise = scatter[distance[inside] > 1 + blur].mean()
+    if scatter[crossing].mean() > MAX_RAGGEDNESS**2 + 2 * noise:
+        return None
+    profile = _step(centers, blur) + missed
+    mtf = _mtf(centers, profile, blur)
     if mtf.min() > 0.5:
         return None
     below = int(np.argmax(mtf <= 0.5))
     mtf50 = np.interp(0.5, mtf[[below, below - 1]], FREQUENCIES[[below, below - 1]])
-    center = (int(corner[1]) + len(window) // 2, int(corner[0]) + len(window) // 2)
-    return Edge(
-        center, min(degrees, 90 - degrees), Sharpness(float(mtf50), blur), mtf, centers, profile
-    )
+    center = (window.left + side // 2, window.top + side // 2)
+    sharpness = Sharpness(float(mtf50), float(blur))
+    return Edge(center, degrees, height, sharpness, mtf, centers, profile)
+
+
+def _steepest_detail(green: Floats, height: float) -> float:
+    """The slope over the height, near the top for details of about this height. 0 if few."""
+    slopes = blocks(np.hypot(*np.gradient(green)), DETAIL_BLOCK).max(-1)
+    samples = blocks(green, DETAIL_BLOCK)
+    highs = ndimage.maximum_filter(samples.max(-1), 3)
+    heights = highs - ndimage.minimum_filter(samples.min(-1), 3)
+    strong = (heights > height / 2) & (highs < NEARLY_CLIPPED)
+    if strong.sum() < LEAST_DETAILS:
+        return 0.0
+    steepness = np.sort(slopes[strong] / heights[strong])
+    return float(steepness[-max(len(steepness) // 50, LEAST_DETAILS // 2)])
+
+
+def _edges_in(capture: Capture) -> tuple[list[Edge], list[Edge]]:
+    """Those that are in focus, and all."""
+    cfa = capture.require_cfa()
+    side = min(WINDOW, *capture.size) // 4 * 4
+    if side <= 2 * REACH:
+        return [], []
+    mosaic = normalized(capture)
+    green = interpolated(mosaic, cfa, GREEN)
+    candidates = _candidates(green, side)
+    tried = (_edge(mosaic, cfa.colors_in(at) == GREEN, at, angle) for at, angle in candidates)
+    found = [edge for edge in tried if edge]
+    if not found:
+        return [], []
+    steepest = _steepest_detail(green, min(edge.height for edge in found))
+
+    def in_focus(edge: Edge) -> bool:
+        steepness = 1 / np.sqrt(2 * np.pi * (edge.sharpness.blur**2 + GRADIENT_VARIANCE))
+        return edge.sharpness.blur <= MAX_BLUR and STEEPER * steepness > steepest
+
+    return list(filter(in_focus, found))[:MAX_EDGES], found
 
 
 def find_edges(frames: Frames) -> list[Edge]:
+    """The edges that show the lens's blur alone. Defocus, shake and round outlines only add."""
     edges: list[Edge] = []
+    blurs: list[float] = []
     for _, capture in frames:
-        mosaic, side = normalized(capture), min(WINDOW, *capture.size) // 4 * 4
-        greens = np.equal(capture.require_cfa().colors.ravel(), 1)
-        mask, found = np.tile(greens.reshape(2, 2), (side // 2, side // 2)), list[Edge]()
-        for top, left, angle in (
-            _candidates(sites(mosaic)[greens].mean(0), side) if side > 2 * REACH else ()
-        ):
-            window = mosaic[top : top + side, left : left + side]
-            if len(found) < MAX_EDGES and (edge := _edge(window, mask, angle, (top, left))):
-                found.append(edge)
-        edges += found
-    if not edges:
+        focused, found = _edges_in(capture)
+        edges += focused
+        blurs += [edge.sharpness.blur for edge in found]
+    if not blurs:
         raise CalibrationError(
             f"no slanted edge found: it must be straight for {WINDOW} pixels, unclipped, between "
             "even dark and light areas, and 2 to 40 degrees off the pixel grid"
         )
-    return edges
+    if not edges:
+        raise CalibrationError(
+            f"no slanted edge is in focus: the sharpest has a blur of {min(blurs):.1f} pixels, "
+            f"which is past {MAX_BLUR:g} or softer than other detail; focus on a printed edge"
+        )
+    best = max(edge.sharpness.mtf50 for edge in edges)
+    return [edge for edge in edges if SOFTER * edge.sharpness.mtf50 >= best]
 
 
 def typical(edges: list[Edge]) -> Sharpness:

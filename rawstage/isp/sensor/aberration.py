@@ -84,7 +84,9 @@ def measure_aberration(leveled: Rendering, cfa: Cfa) -> Floats:
             sparse = leveled.region(window).values * (cfa.colors_in(window) == colors)
             light = halving @ sparse @ halving.T / shares
             red, green, blue = np.sqrt(light.clip(0, 0.95) + 0.003)
-            place = np.array(_outward(*np.add((top, left), WINDOW / 2), size))
+            place = np.array(
+                _outward(np.array(top + WINDOW / 2), np.array(left + WINDOW / 2), size)
+            )
             radius = np.hypot(*place)
             direction = place / (radius + 1e-9)
             found.append([(radius, *_radial_shift(each, green, direction)) for each in (red, blue)])

@@ -5,7 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from rawstage.core.capture import Capture, Metadata
+from rawstage.core.cfa import MONOCHROME
 from rawstage.core.records import Dark, Flat
+from rawstage.core.regions import Size
 
 Master = TypeVar("Master", Dark, Flat)
 TOLERANCE = 0.05  # cameras round 1/125 s and f/5.6 in different ways
@@ -17,9 +19,15 @@ def _differs(label: str, theirs: float | None, ours: float | None) -> str | None
     return None if same else f"its {label} is {shown[0]}, not {shown[1]}"
 
 
+def geometry_name(size: Size, pattern: str | None) -> str:
+    kind = "monochrome" if pattern == MONOCHROME.pattern else pattern or "RGB"
+    return f"{size[1]}×{size[0]} {kind}"
+
+
 def _geometry(master: Dark | Flat, capture: Capture) -> str | None:
-    shown = [f"{each.size[1]}×{each.size[0]} {each.pattern or 'RGB'}" for each in (master, capture)]
-    return None if shown[0] == shown[1] else f"its geometry is {shown[0]}, not {shown[1]}"
+    theirs = geometry_name(master.size, master.pattern)
+    ours = geometry_name(capture.size, capture.pattern)
+    return None if theirs == ours else f"its geometry is {theirs}, not {ours}"
 
 
 def _setting(theirs: Dark | Metadata, ours: Dark | Metadata) -> str | None:
@@ -44,6 +52,20 @@ def same_optics(first: Flat | Metadata, second: Flat | Metadata) -> bool:
 
 def dark_mismatch(dark: Dark, capture: Capture) -> str | None:
     return _geometry(dark, capture) or _setting(dark, capture.metadata)
+
+
+def dark_at_same_iso(darks: Sequence[Dark], capture: Capture) -> Dark | None:
+    """The one nearest in exposure time. Its black level holds where its master may not."""
+    shot = capture.metadata
+    return min(
+        (
+            dark
+            for dark in darks
+            if not (_geometry(dark, capture) or _differs("ISO", dark.iso, shot.iso))
+        ),
+        key=lambda dark: abs((dark.exposure_time or 0) - (shot.exposure_time or 0)),
+        default=None,
+    )
 
 
 def flat_mismatch(flat: Flat, capture: Capture) -> str | None:

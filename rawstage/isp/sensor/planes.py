@@ -1,15 +1,16 @@
-"""A whole mosaic as one plane for each site, and the arithmetic that measurements share."""
-
-from typing import Any
+"""Arithmetic on whole mosaics and their planes, which measurements share."""
 
 import numpy as np
-from PIL import Image as Pillow
 
-from rawstage.core.arrays import Floats
+from rawstage.core.arrays import Floats, Pixels
 from rawstage.core.capture import Capture
+from rawstage.core.cfa import RGGB
 from rawstage.core.regions import Size
 from rawstage.isp.sensor.levels import Normalize
 from rawstage.runtime.driver import Rendering
+
+SPREAD_SAMPLES = 500_000
+OUTLIER = 5  # standard deviations
 
 
 def normalized(capture: Capture, dark: Floats | None = None) -> Floats:
@@ -18,39 +19,45 @@ def normalized(capture: Capture, dark: Floats | None = None) -> Floats:
     return Rendering(capture.pixels, stages, channels=1).array()[..., 0]
 
 
-def sites(mosaic: Floats) -> Floats:
-    """[4, rows / 2, columns / 2], in reading order."""
-    rows, columns = (side // 2 * 2 for side in mosaic.shape)
-    return np.stack([mosaic[y:rows:2, x:columns:2] for y, x in np.ndindex(2, 2)])
+def resized(planes: Pixels, size: Size, smoothly: bool = False) -> Floats:
+    """One plane or a stack: by the mean over each new pixel, or `smoothly` by interpolation."""
+    from PIL import Image
 
-
-def site_pixels(marked: Floats) -> Floats:
-    """The mosaic's rows and columns at which an array of sites is true."""
-    site, row, column = np.nonzero(marked)
-    return np.column_stack([2 * row + site // 2, 2 * column + site % 2])
-
-
-def resized(planes: Floats, size: Size, kernel: Any = Pillow.Resampling.BOX) -> Floats:
-    images = (Pillow.fromarray(np.ascontiguousarray(plane, np.float32)) for plane in planes)
-    return np.stack([np.asarray(image.resize(size[::-1], kernel)) for image in images])
+    if planes.ndim > 2:
+        return np.array([resized(plane, size, smoothly) for plane in planes])
+    kernel = Image.Resampling.BILINEAR if smoothly else Image.Resampling.BOX
+    image = Image.fromarray(np.ascontiguousarray(planes, np.float32))
+    return np.asarray(image.resize((int(size[1]), int(size[0])), kernel))
 
 
 def blocks(planes: Floats, side: int) -> Floats:
-    """[planes, rows, columns, side²], leaving out any remainder."""
-    count, rows, columns = len(planes), planes.shape[1] // side, planes.shape[2] // side
-    cut = planes[:, : rows * side, : columns * side].reshape(count, rows, side, columns, side)
-    return cut.swapaxes(2, 3).reshape(count, rows, columns, side * side)
+    """[..., rows, columns] as [..., rows, columns, side²], leaving out any remainder."""
+    *stack, height, width = planes.shape
+    rows = height // side
+    columns = width // side
+    cut = planes[..., : rows * side, : columns * side].reshape(*stack, rows, side, columns, side)
+    return cut.swapaxes(-2, -3).reshape(*stack, rows, columns, side * side)
 
 
-def background(planes: Floats, side: int = 8) -> Floats:
-    """A smooth version, which single pixels do not disturb."""
-    medians = np.median(blocks(planes, min(side, *planes.shape[1:])), -1)
-    return resized(medians, (planes.shape[1], planes.shape[2]), Pillow.Resampling.BILINEAR)
+def background(plane: Floats, side: int, step: int = 1) -> Floats:
+    """A smooth version, from the medians of side² samples that lie `step` apart."""
+    samples = plane[::step, ::step]
+    side = min(side, *samples.shape)
+    # Filled out to whole blocks, so that each median stays where its samples are.
+    samples = np.pad(samples, [(0, -length % side) for length in samples.shape], "symmetric")
+    ordered = np.sort(blocks(samples, side))  # quicker than `np.median`
+    medians = (ordered[..., side * side // 2] + ordered[..., (side * side - 1) // 2]) / 2
+    smooth = resized(medians, (step * samples.shape[0], step * samples.shape[1]), smoothly=True)
+    return smooth[: plane.shape[0], : plane.shape[1]]
 
 
 def spread(values: Floats) -> float:
     """The standard deviation, without the outliers."""
-    values = values.ravel()[:: max(values.size // 500_000, 1) | 1]
+    values = values.ravel()[:: values.size // SPREAD_SAMPLES | 1]
     values = values - np.median(values)
-    limit = 5 * np.quantile(np.abs(values), 0.95) / 2
+    limit = OUTLIER * np.quantile(np.abs(values), 0.95) / 2
     return float(values[np.abs(values) <= limit].std()) if limit else float(values.std())
+
+
+def sites(mosaic: Floats) -> Floats:
+    return RGGB.planes(mosaic)

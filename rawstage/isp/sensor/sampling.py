@@ -1,9 +1,10 @@
 """Strips of rows, which stand in for the whole frame while a picture is planned."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rawstage.core.arrays import Floats, Integers
-from rawstage.core.cfa import Cfa
+from rawstage.core.arrays import Floats, Integers, Pixels
+from rawstage.core.cfa import Cfa, Sample
 from rawstage.core.regions import Region
 from rawstage.core.stage import Patch
 from rawstage.runtime.driver import Rendering
@@ -24,20 +25,20 @@ def strips(rendering: Rendering, region: Region, height: int, most: int) -> list
     ]
 
 
-def windows(values: Floats, width: int, most: int) -> Floats:
+def windows(values: NDArray[Sample], width: int, most: int) -> NDArray[Sample]:
     """[..., rows, columns] as [..., rows, windows, width], with windows spread across."""
     count = values.shape[-1] // width
     cut = values[..., : count * width].reshape(*values.shape[:-1], count, width)
     return cut[..., :: -(-count // most), :]
 
 
-def cell_colors(cells: Floats, cfa: Cfa | None) -> Floats:
+def cell_colors(cells: Pixels, cfa: Cfa | None) -> Floats:
     """[strips, channel, row, cells, column] as [color, strips, cells].
 
     A cell is one square of the pattern. For a color that it lacks, all its samples stand in.
     """
     if cfa is None:
-        return np.moveaxis(cells[:, :, 0, :, 0], 1, 0)
+        return np.moveaxis(cells[:, :, 0, :, 0], 1, 0).astype(np.float32)
     seen = cfa.colors[: cells.shape[2], : cells.shape[4]]
     colors = np.zeros((3, len(cells), cells.shape[3]), np.float32)
     for color, mean in enumerate(colors):

@@ -22,10 +22,12 @@ LEAST_CELLS = 12
 # fills up at a level of its own, and where lossy compression has made ripples.
 HARD, SOFT, RIPPLED = 0.003, 0.02, 0.07
 MOST_ABOVE = 0.15  # of the cells in a pile: so many may overshoot it
-LEAST_DENSITY = 2.0  # of a pile, over the levels just below it
+LEAST_DENSITY = 3  # of a pile, over the levels just below it; the top of a smooth dome gives 2.4
 QUIET = 0.4  # a median ripple over the other colors' lower quartile; noise gives 1.3 or more
 LEAST_RISE = 0.08  # of the range
 RISE_OVER_SPREAD = 5
+STILL = 1e-4  # of the range: a ripple that is less than any light has
+UNBALANCED = 0.8  # a cell's weakest color over its strongest
 
 
 def _rows_to_search(pixels: Pixels, side: int, floor: float) -> Integers:
@@ -58,14 +60,14 @@ def _percentiles(rows: Floats, percents: tuple[int, ...]) -> Floats:
     return np.sort(rows)[:, np.multiply(percents, rows.shape[1]) // 100].T
 
 
-def _clipped_level(colors: Floats, color: int, widest_tie: float) -> float:
+def _clipped_level(colors: Floats, color: int, unbalanced: bool) -> float:
     """`colors` is [color, cells]. Gives 1 unless this color clips lower."""
     # A cell is chosen by its two neighbors, so that its own value is a fair sample. This also
     # leaves out hot pixels, and the rim of each clipped area.
     flanks = np.minimum(colors[color, :-2], colors[color, 2:])
-    near_top = np.flatnonzero(flanks > max(LOWEST, (1 - 3 * RIPPLED) * flanks.max()))
-    if len(near_top) < LEAST_CELLS:
+    if flanks.max() < LOWEST:
         return 1.0
+    near_top = np.flatnonzero(flanks > (1 - 3 * RIPPLED) * flanks.max())
     flanks = flanks[near_top]
     ordered = np.sort(flanks)
     for width in (HARD, SOFT, RIPPLED):
@@ -86,7 +88,9 @@ def _clipped_level(colors: Floats, color: int, widest_tie: float) -> float:
             rising = rise > max(LEAST_RISE, RISE_OVER_SPREAD * (high - low)[color])
             clipped = quiet or (rising and stands_out)
         else:
-            clipped = tied.sum() > 1 and stands_out and width <= widest_tie
+            # No surface is gray to a bare sensor, but any may be in data that is balanced.
+            telling = (unbalanced and width <= SOFT) or ripple[color] < STILL
+            clipped = tied.sum() > 1 and stands_out and telling
         if clipped:
             # The clip mask has to be full all over a wide pile.
             return float(min(level[color], 1 if width == HARD else low[color] / FULL, 1))
@@ -106,6 +110,5 @@ def find_saturation(pixels: Pixels, cfa: Cfa | None, levels: Levels) -> float:
     counts = np.moveaxis(np.atleast_3d(pixels)[tops[:, None] + np.arange(side)], 3, 1)
     colors = cell_colors(windows(counts, side, counts.shape[-1]), cfa).reshape(3, -1)
     colors = (colors - black.astype(np.float32)[:, None]) / span.astype(np.float32)[:, None]
-    # No surface is gray to a color sensor, but any may be to data that is already balanced.
-    widest_tie = SOFT if side > 1 else HARD
-    return min(_clipped_level(colors, color, widest_tie) for color in range(3))
+    unbalanced = side > 1 and float(np.mean(colors.min(0) < UNBALANCED * colors.max(0))) > 0.1
+    return min(_clipped_level(colors, color, unbalanced) for color in range(3))

@@ -1,0 +1,198 @@
+"""The public functions that measure darks, flats, noise and sharpness into a profile."""
+
+from dataclasses import replace
+from typing import TypedDict, Unpack
+
+import numpy as np
+
+from rawstage.calibrate.measure.dark import measure_darks
+from rawstage.calibrate.measure.flat import measure_flats
+from rawstage.calibrate.measure.noise import Transfer, measure_noise
+from rawstage.calibrate.reports import plot_sharpness
+from rawstage.calibrate.session import Common, Saved, Session, merged
+from rawstage.isp.sensor.matching import same_optics, same_setting
+from rawstage.options import PathName, Paths
+from rawstage.profiles import figures
+from rawstage.profiles.format import Profile
+from rawstage.profiles.plots import plot_dark, plot_flat, plot_noise
+
+PHOTOSITE_BLUR = 12**-0.5  # the sigma of a box one pixel wide
+
+
+class DarkResult(Saved):
+    darks: list[figures.DarkFigures]
+
+
+class FlatResult(Saved):
+    flats: list[figures.FlatFigures]
+
+
+_Origin = TypedDict("_Origin", {"from": str})  # such as "6 pair(s)" or "single photos"
+
+
+class MeasuredNoise(figures.NoiseFigures, _Origin):
+    a_counts: list[float]
+    b_counts: list[float]
+
+
+class NoiseResult(Saved):
+    noise: list[MeasuredNoise]
+
+
+class SharpnessResult(Saved, figures.SharpnessFigures):
+    blur_with_pixel: float  # with the photosite's own width
+    edges: int
+
+
+def dark(paths: Paths, profile: PathName, **common: Unpack[Common]) -> DarkResult:
+    """Measure a master dark for each ISO and exposure time, with its hot pixels.
+
+    Args:
+        paths: Files or folders of capped frames, two or more at each setting.
+        profile: A file to create or add to, or an installed profile's name.
+        common: `report`, `progress`, and how to read the frames; see `rawstage.calibrate`.
+
+    Returns:
+        The profile's path and camera, and each master's figures. Levels are in counts, for each
+        site of the pattern in reading order.
+
+    >>> for n in range(2):
+    ...     np.save(f"dark{n}.npy", np.random.default_rng(n).normal(64, 2, (64, 64)))
+    >>> sensor = {"pattern": "RGGB", "black": 60, "white": 1023}
+    >>> result = rawstage.calibrate.dark(["dark0.npy", "dark1.npy"], "mine.rsp", **sensor)
+    >>> round(result["darks"][0]["black"][0])
+    64
+    """
+    session = Session(profile, common)
+    frames = session.frames(paths)
+    darks = measure_darks(frames, least=2)
+
+    def change(old: Profile) -> Profile:
+        kept = merged(old.darks, darks, lambda a, b: a.size == b.size and same_setting(a, b))
+        return replace(old, darks=kept)
+
+    saved = session.store(frames.camera, change)
+    result = DarkResult(**saved, darks=[figures.dark_figures(each) for each in darks])
+    if session.report:
+        session.report.figures("dark", result)
+        for each in darks:
+            plot_dark(session.report, each)
+    return result
+
+
+def flat(paths: Paths, profile: PathName, **common: Unpack[Common]) -> FlatResult:
+    """Measure a master flat for each lens setting. A dark of the profile is subtracted first.
+
+    Args:
+        paths: Files or folders of evenly lit frames. One gives vignetting and color shading; more
+            also give dust and each pixel's gain, as far as those stand out from the noise.
+        profile: A file to create or add to, or an installed profile's name.
+        common: `report`, `progress`, and how to read the frames; see `rawstage.calibrate`.
+
+    Returns:
+        The profile's path and camera, and each master's figures.
+
+    >>> y, x = np.mgrid[-1:1:96j, -1:1:96j]
+    >>> np.save("flat.npy", 600 - 150 * (x**2 + y**2))
+    >>> result = rawstage.calibrate.flat("flat.npy", "mine.rsp", pattern="RGGB", white=1023)
+    >>> round(result["flats"][0]["vignetting_stops"])
+    1
+    """
+    session = Session(profile, common)
+    frames = session.frames(paths)
+    flats = measure_flats(frames, session.known.darks)
+
+    def change(old: Profile) -> Profile:
+        kept = merged(old.flats, flats, lambda a, b: a.size == b.size and same_optics(a, b))
+        return replace(old, flats=kept)
+
+    saved = session.store(frames.camera, change)
+    result = FlatResult(**saved, flats=[figures.flat_figures(each) for each in flats])
+    if session.report:
+        session.report.figures("flat", result)
+        for number, each in enumerate(flats, 1):
+            plot_flat(session.report, each, number)
+    return result
+
+
+def _noise_figures(transfer: Transfer) -> MeasuredNoise:
+    return {
+        **figures.noise_figures(transfer.noise),
+        "a_counts": np.multiply(transfer.noise.a, transfer.span).tolist(),
+        "b_counts": np.multiply(transfer.noise.b, transfer.span**2).tolist(),
+        "from": f"{transfer.pairs} pair(s)" if transfer.pairs else "single photos",
+    }
+
+
+def noise(paths: Paths, profile: PathName, **common: Unpack[Common]) -> NoiseResult:
+    """Measure noise against signal for each ISO, and the level at which the sensor clips.
+
+    Args:
+        paths: Files or folders: pairs of like frames, one after the other, or ordinary photos.
+        profile: A file to create or add to, or an installed profile's name. If it has a dark at
+            that ISO, its black level is used.
+        common: `report`, `progress`, and how to read the frames; see `rawstage.calibrate`.
+
+    Returns:
+        The profile's path and camera, and for each ISO the `a` and `b` of red, green and blue,
+        where variance = a · signal + b. White is 1, except in `a_counts` and `b_counts`.
+
+    >>> light = np.tile(np.linspace(5, 800, 256), (256, 1))
+    >>> for n in range(2):
+    ...     np.save(f"pair{n}.npy", np.random.default_rng(n).poisson(light))
+    >>> pair = ["pair0.npy", "pair1.npy"]
+    >>> result = rawstage.calibrate.noise(pair, "mine.rsp", pattern="RGGB", white=1023)
+    >>> round(result["noise"][0]["a_counts"][1], 1)
+    1.0
+    """
+    session = Session(profile, common)
+    frames = session.frames(paths)
+    transfers = measure_noise(frames, session.known.darks if session.options.black is None else ())
+
+    def change(old: Profile) -> Profile:
+        new = [each.noise for each in transfers]
+        return replace(old, noise=merged(old.noise, new, lambda a, b: a.iso == b.iso))
+
+    saved = session.store(frames.camera, change)
+    result = NoiseResult(**saved, noise=[_noise_figures(each) for each in transfers])
+    if session.report:
+        session.report.figures("noise", result)
+        for each in transfers:
+            plot_noise(session.report, each.noise, each.points)
+    return result
+
+
+def sharpness(paths: Paths, profile: PathName, **common: Unpack[Common]) -> SharpnessResult:
+    """Measure the lens's blur, as the median over the slanted edges that are in focus.
+
+    Args:
+        paths: Files or folders of photos of a straight edge, 2 to 40 degrees off the pixel grid.
+        profile: A file to create or add to, or an installed profile's name.
+        common: `report`, `progress`, and how to read the frames; see `rawstage.calibrate`.
+
+    Returns:
+        The profile's path and camera, `mtf50` in cycles a pixel, `blur` as a Gaussian's sigma in
+        pixels, and the number of `edges`.
+
+    >>> y, x = np.mgrid[-32:32, -32:32]
+    >>> np.save("edge.npy", 400 + 300 * np.tanh(x + y / 10))
+    >>> result = rawstage.calibrate.sharpness("edge.npy", "mine.rsp", pattern="RGGB", white=1023)
+    >>> round(result["blur"], 1)
+    0.8
+    """
+    from rawstage.calibrate.measure.sharpness import find_edges, typical  # loads SciPy
+
+    session = Session(profile, common)
+    frames = session.frames(paths, one_body=False)
+    edges = find_edges(frames)
+    found = typical(edges)
+    result: SharpnessResult = {
+        **session.store(frames.camera, lambda old: replace(old, sharpness=found)),
+        **figures.sharpness_figures(found),
+        "blur_with_pixel": float(np.hypot(found.blur, PHOTOSITE_BLUR)),
+        "edges": len(edges),
+    }
+    if session.report:
+        session.report.figures("sharpness", result)
+        plot_sharpness(session.report, edges)
+    return result

@@ -1,0 +1,96 @@
+"""Each measurement's numbers, as they are shown to users and written as JSON."""
+
+from typing import TypedDict
+
+import numpy as np
+
+from rawstage.core.records import Chart, Dark, Flat, Noise, Sharpness
+
+
+class DarkFigures(TypedDict):
+    size: list[int]  # rows, columns
+    pattern: str
+    iso: float | None
+    exposure_time: float | None  # seconds
+    frames: int
+    black: list[float]  # in counts, for each site of the pattern
+    read_noise: list[float] | None  # the same
+    hot_pixels: int
+
+
+class FlatFigures(TypedDict):
+    size: list[int]
+    pattern: str
+    lens: str
+    aperture: float | None
+    focal_length: float | None
+    frames: int
+    green_imbalance: float
+    vignetting_stops: float  # in the darkest corner
+    color_shading: float  # the most by which red or blue drifts from green, as a share
+    dead_pixels: int
+    per_pixel: bool  # whether each pixel has a gain of its own
+
+
+class NoiseFigures(TypedDict):
+    a: list[float]  # variance = a · signal + b for red, green and blue, with white at 1
+    b: list[float]
+    iso: float | None
+    saturation: float | None  # in counts
+
+
+class ChartFigures(TypedDict):
+    gains: list[float]
+    to_srgb: list[list[float]]
+    kelvin: float | None
+
+
+class SharpnessFigures(TypedDict):
+    mtf50: float  # cycles a pixel
+    blur: float  # the lens's Gaussian sigma in pixels
+
+
+def dark_figures(dark: Dark) -> DarkFigures:
+    return DarkFigures(
+        size=list(dark.size),
+        pattern=dark.pattern,
+        iso=dark.iso,
+        exposure_time=dark.exposure_time,
+        frames=dark.frames,
+        black=list(dark.black),
+        read_noise=list(dark.read_noise) if dark.read_noise else None,
+        hot_pixels=len(dark.hot),
+    )
+
+
+def flat_figures(flat: Flat) -> FlatFigures:
+    gains = flat.rgb_gains
+    green = gains[1]
+    return FlatFigures(
+        size=list(flat.size),
+        pattern=flat.pattern,
+        lens=flat.lens,
+        aperture=flat.aperture,
+        focal_length=flat.focal_length,
+        frames=flat.frames,
+        green_imbalance=flat.green_imbalance,
+        vignetting_stops=float(np.log2(green.max())),
+        color_shading=float(np.expm1(np.abs(np.log(gains / green)).max())),
+        dead_pixels=len(flat.dead),
+        per_pixel=flat.pixel_gains is not None,
+    )
+
+
+def noise_figures(noise: Noise) -> NoiseFigures:
+    return NoiseFigures(
+        a=list(noise.a), b=list(noise.b), iso=noise.iso, saturation=noise.saturation
+    )
+
+
+def chart_figures(chart: Chart) -> ChartFigures:
+    gains = np.asarray(chart.gains).tolist()
+    return ChartFigures(gains=gains, to_srgb=chart.to_srgb.tolist(), kelvin=chart.kelvin)
+
+
+def sharpness_figures(sharpness: Sharpness) -> SharpnessFigures:
+    return SharpnessFigures(mtf50=sharpness.mtf50, blur=sharpness.blur)
