@@ -1,13 +1,15 @@
 """Lens correction, on pictures whose every pixel holds its own position."""
 
 import struct
+import subprocess
 from dataclasses import replace
 
 import cv2
 import lensfunpy
 import numpy as np
 import pytest
-from helpers import gain_map
+import tifffile
+from helpers import gain_map, needs
 from maker_files import FLOAT, LONG, OPAQUE, SHORT, SIGNED_RATIONAL, SIGNED_SHORT, header, raf
 from scipy import ndimage
 from synthetic.dng import opcodes, rationals, write_dng
@@ -254,3 +256,25 @@ def test_cropping_and_enlarging_keep_the_geometry(tmp_path):
     full, _ = corrected(tmp_path, olympus(), camera, fix_lens=True)
     part, _ = corrected(tmp_path, olympus(), camera, fix_lens=True, crop=True, resize=900)
     assert abs(part[1::3, 1::3] - full[50:250, 100:400]).max() < 0.05
+
+
+@needs("rawtherapee-cli")
+def test_a_real_lens_is_straightened_as_rawtherapee_does_it(samples, tmp_path):
+    """It gets the photo as a DNG, since from the CRW it reads the 7.5 mm focal length as 7."""
+    source = samples / "raw/canon-g2-park.crw"
+    [plain] = rawstage.convert(source, tmp_path, format="dng", quality="fast")
+    settings = "[LensProfile]\nLcMode=lfauto\nUseDistortion=true\n"
+    settings += "[Common Properties for Transformations]\nAutoFill=true\n"
+    (tmp_path / "a.pp3").write_text(settings)
+    command = ["-q", "-o", tmp_path / "a.tif", "-p", tmp_path / "a.pp3", "-t", "-b8", "-c"]
+    subprocess.run(["rawtherapee-cli", *command, plain.output], check=True, capture_output=True)
+    theirs = tifffile.imread(tmp_path / "a.tif")
+    ours = rawstage.develop(source, fix_lens=True, depth=8, quality="fast")
+    top, left = np.subtract(ours.shape[:2], theirs.shape[:2]) // 2
+    ours = ours[top:, left:][: theirs.shape[0], : theirs.shape[1]]
+    ours, theirs = (cv2.equalizeHist(each[..., 1].copy()) for each in (ours, theirs))
+    corners = cv2.goodFeaturesToTrack(ours, 1500, 0.01, 25)
+    found, followed, _ = cv2.calcOpticalFlowPyrLK(ours, theirs, corners, None, winSize=(31, 31))
+    distances = np.linalg.norm(found - corners, axis=-1)[followed == 1]
+    print(np.percentile(distances, [50, 95]), theirs.shape)
+    assert len(distances) > 1000 and np.median(distances) < 0.5
