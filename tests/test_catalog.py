@@ -116,6 +116,14 @@ def test_a_sidecar_corrects_exif_too(tmp_path):
     assert among(found, wanted) == wanted
 
 
+def test_the_sidecar_of_a_raw_is_not_that_of_the_picture_beside_it(tmp_path):
+    source = photo(tmp_path)
+    (tmp_path / "a.xmp").write_text(packet('ps:SidecarForExtension="DNG" ps:City="Placeville"'))
+    Image.new("RGB", (32, 32)).save(tmp_path / "a.jpg")
+    [enlarged] = rawstage.upscale_files(tmp_path / "a.jpg", tmp_path / "large")
+    assert holds_location(converted(source).output) and not holds_location(enlarged.output)
+
+
 LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(12))
 
 
@@ -155,7 +163,7 @@ def test_users_text_stays_text(text):
 
 
 def test_more_keywords_than_a_jpeg_segment_holds(tmp_path):
-    keywords = [f"keyword {n}" for n in range(6000)]
+    keywords = [f"keyword {n:090}" for n in range(900)]
     source = photo(tmp_path, packet('xap:Rating="3"', array("dc:subject", "Bag", *keywords)))
     output = converted(source, format="jpeg").output
     [again] = rawstage.upscale_files(output, tmp_path / "large")

@@ -24,6 +24,7 @@ from rawstage.isp.geometry import sample
 from rawstage.isp.lens import Undistort
 from rawstage.profiles import lensfun, storage
 from rawstage.profiles.format import Profile
+from rawstage.profiles.lens_names import title
 from rawstage.runtime.driver import Rendering
 
 SIZE = ROWS, COLUMNS = 400, 600
@@ -200,6 +201,13 @@ def test_names_are_matched_strictly(camera, name, focal_length, wanted):
         assert wanted in str(error) and not wanted[0].isupper()
 
 
+def test_every_lens_of_lensfun_can_be_chosen():
+    for lens in lensfunpy.Database(load_common=False).lenses[::13]:
+        tags = {"FocalLengthIn35mmFilm": (lens.min_focal * lens.crop_factor,)}
+        metadata = Metadata(focal_length=lens.min_focal, aperture=11, tags=tags)
+        assert lensfun.find(metadata, title(lens), SIZE).name.endswith(lens.model)
+
+
 def test_a_chosen_lens_overrules_the_file_and_must_exist(tmp_path, caplog):
     note = notes_of(tmp_path, caplog, camera=CANON, lens="canon ef 24-70mm F2.8L II USM")
     assert note.endswith("and vignetting from lensfun's Canon EF 24-70mm f/2.8L II USM")
@@ -276,5 +284,4 @@ def test_a_real_lens_is_straightened_as_rawtherapee_does_it(samples, tmp_path):
     corners = cv2.goodFeaturesToTrack(ours, 1500, 0.01, 25)
     found, followed, _ = cv2.calcOpticalFlowPyrLK(ours, theirs, corners, None, winSize=(31, 31))
     distances = np.linalg.norm(found - corners, axis=-1)[followed == 1]
-    print(np.percentile(distances, [50, 95]), theirs.shape)
     assert len(distances) > 1000 and np.median(distances) < 0.5

@@ -9,13 +9,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from rawstage.core.arrays import Floats
+from rawstage.core.arrays import Floats, Real
 from rawstage.core.capture import GainMap, Warp
 from rawstage.core.lens import Curve, Lens
 from rawstage.core.regions import Region, Size, whole
 from rawstage.core.stage import Patch, Stage
 from rawstage.isp.geometry import cubic_weights
-from rawstage.runtime.jit import kernel
+from rawstage.runtime.jit import helper, kernel
 from rawstage.runtime.sampling import weighted_square
 
 Places = NDArray[np.complex128]  # [1 or 3 colors, rows, columns]
@@ -23,10 +23,9 @@ Mapping = Callable[[Places], Places]
 
 GAIN_POINTS = 129
 MESH_CELLS = 192  # along the long side. Interpolating within one is right to 0.05 pixels at 24 MP
-PHASE_BITS = 10  # places are rounded to a thousandth of a pixel, to look their weights up
-FINE_BITS = 10  # more that are kept while stepping through a cell
+PHASES = 1024  # places are rounded to this part of a pixel, to look their weights up
 REACH = 3  # of the interpolation, with a pixel to spare
-_WEIGHTS = cubic_weights(np.arange(2**PHASE_BITS) / 2**PHASE_BITS)
+_WEIGHTS = cubic_weights(np.arange(PHASES) / PHASES)
 
 
 def _polynomial(terms: Floats, center: complex, across: float, down: float) -> Mapping:
@@ -125,46 +124,58 @@ def vignetting_map(curve: Curve, frame: Region, size: Size) -> GainMap:
 
 
 @kernel
-def _warp(
-    values: Floats,
-    mesh: Floats,
-    cell: int,
-    corner: Size,
-    limits: tuple[int, int, int, int],
-    weights: Floats,
-    result: Floats,
-) -> None:
-    """`mesh` has a row and a column of `values` for every `cell`-th pixel, from `corner` back.
+def _spread(nodes: Floats, cell: int, skipped: int, lines: Floats) -> None:
+    """Rows of nodes, interpolated for every column from `skipped` past their first."""
+    for row in range(len(nodes)):
+        for node in range(nodes.shape[1] - 1):
+            left = node * cell - skipped
+            step = (nodes[row, node + 1] - nodes[row, node]) / cell
+            for column in range(max(left, 0), min(left + cell, lines.shape[1])):
+                lines[row, np.uint64(column)] = nodes[row, node] + step * (column - left)
 
-    Places are held within `limits`: the least row and column, then the greatest.
-    """
-    one = 1 << (PHASE_BITS + FINE_BITS)
-    phases = 1 << PHASE_BITS
-    stride = values.shape[2]
-    columns = result.shape[2]
+
+@helper
+def _phase(lines: Floats, above: int, share: Real, column: int, length: int) -> np.uint32:
+    """A place between two lines, in fractions of a pixel, held within an axis of this length."""
+    place = lines[above, column] + (lines[above + 1, column] - lines[above, column]) * share
+    place = min(max(place, Real(REACH)), Real(length - REACH))
+    return np.uint32(np.int32(place * Real(PHASES) + Real(0.5)))
+
+
+@kernel
+def _warp(
+    values: Floats, mesh: Floats, cell: int, corner: Size, weights: Floats, result: Floats
+) -> None:
+    """`mesh` has places in `values` for every `cell`-th pixel, from `corner` before `result`."""
+    _, height, width = values.shape
+    _, rows, columns = result.shape
+    down = np.empty((mesh.shape[2], columns), np.float32)
+    across = np.empty_like(down)
+    squares = np.empty((3, columns), np.uint32)
     for channel in range(len(values)):
-        nodes = mesh[channel % len(mesh)]
-        first = channel * values[0].size - stride - 1
-        for row in range(result.shape[1]):
+        if channel < len(mesh):
+            _spread(mesh[channel, 0], cell, corner[1], down)
+            _spread(mesh[channel, 1], cell, corner[1], across)
+        plane = values[channel]
+        for row in range(rows):
             above, rest = divmod(corner[0] + row, cell)
-            line = (nodes[above] + (nodes[above + 1] - nodes[above]) * (rest / cell)) * one
-            target = result[channel, row]
-            for node in range(len(line) - 1):
-                step_y = int((line[node + 1, 0] - line[node, 0]) / cell)
-                step_x = int((line[node + 1, 1] - line[node, 1]) / cell)
-                left = node * cell - corner[1]
-                skipped = max(-left, 0)
-                fine_y = int(line[node, 0]) + skipped * step_y + (1 << FINE_BITS - 1)
-                fine_x = int(line[node, 1]) + skipped * step_x + (1 << FINE_BITS - 1)
-                for column in range(left + skipped, min(left + cell, columns)):
-                    y = min(max(fine_y >> FINE_BITS, limits[0] * phases), limits[2] * phases)
-                    x = min(max(fine_x >> FINE_BITS, limits[1] * phases), limits[3] * phases)
-                    square = first + (y >> PHASE_BITS) * stride + (x >> PHASE_BITS)
-                    target[np.uint64(column)] = weighted_square(
-                        values, square, stride, weights, y & (phases - 1), x & (phases - 1)
-                    )
-                    fine_y += step_y
-                    fine_x += step_x
+            share = Real(rest / cell)
+            # Two loops, so that the first is vectorized.
+            for column in range(columns):
+                y = _phase(down, above, share, column, height)
+                x = _phase(across, above, share, column, width)
+                squares[0, column] = (y // PHASES - 1) * width + x // PHASES - 1
+                squares[1, column] = y % PHASES
+                squares[2, column] = x % PHASES
+            for column in range(columns):
+                result[channel, row, column] = weighted_square(
+                    plane,
+                    squares[0, column],
+                    width,
+                    weights,
+                    squares[1, column],
+                    squares[2, column],
+                )
 
 
 def rescaled(places: Places, size: Sequence[float], wanted: Sequence[float]) -> Places:
@@ -187,32 +198,28 @@ class Undistort(Stage):
         self.cell = -(-max(wanted) // MESH_CELLS)
         rows, columns = (np.arange((side - 1) // self.cell + 2) * self.cell for side in wanted)
         places = mapping((columns + 1j * rows[:, None])[None])
-        self.mesh = np.stack([places.imag, places.real], -1)  # [colors, rows, columns, 2]
+        self.mesh = np.stack([places.imag, places.real], 1)  # [colors, 2, rows, columns]
+        self._needed: dict[Region, Region] = {}  # the driver asks several times
 
     def _nodes(self, region: Region) -> Floats:
         top, left = (edge // self.cell for edge in region[:2])
         bottom, right = ((edge - 1) // self.cell + 2 for edge in region[2:])
-        return self.mesh[:, top:bottom, left:right]
-
-    def _span(self, region: Region) -> Region:
-        """Of the input pixels that are nearest to the region's places, the first and the last."""
-        nodes = self._nodes(region)
-        rows, columns = nodes[..., 0], nodes[..., 1]
-        edges = (rows.min(), columns.min(), rows.max() + 1, columns.max() + 1)
-        return Region(
-            *(min(max(int(e), 0), n - 1) for e, n in zip(edges, self.extent * 2, strict=True))
-        )
+        return self.mesh[..., top:bottom, left:right]
 
     def size(self, size: Size) -> Size:
         return self.wanted
 
     def needs(self, region: Region) -> Region:
-        return self._span(region).grown(REACH)
+        if region not in self._needed:
+            nodes = self._nodes(region)
+            edges = np.r_[nodes.min((0, 2, 3)), nodes.max((0, 2, 3)) + 1]
+            inside = edges.clip(0, np.tile(self.extent, 2) - 1).astype(int)
+            self._needed[region] = Region(*inside.tolist()).grown(REACH)
+        return self._needed[region]
 
     def apply(self, patch: Patch, region: Region) -> Patch:
-        limits = whole(patch.region.size).grown(-REACH)
         corner = (region.top % self.cell, region.left % self.cell)
-        nodes = self._nodes(region) - patch.region[:2]
+        nodes = self._nodes(region) - np.reshape(patch.region[:2], (2, 1, 1))
         result = np.empty((len(patch.values), *region.size), np.float32)
-        _warp(patch.values, nodes, self.cell, corner, (*limits,), _WEIGHTS, result)
+        _warp(patch.values, nodes, self.cell, corner, _WEIGHTS, result)
         return Patch(region, result)

@@ -93,7 +93,7 @@ def _offers(
             raise
         reasons.append(str(error))
     else:
-        reasons.append(f"lensfun has no more for the {found.name}")
+        reasons.append("lensfun has no such measurement of this lens")
         yield f"from lensfun's {found.name}", found.curves
 
 

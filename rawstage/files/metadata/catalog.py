@@ -1,5 +1,6 @@
 """Joins what EXIF, IPTC, XMP and sidecars say, and edits the result for an output."""
 
+import os
 import re
 from pathlib import Path
 
@@ -18,7 +19,9 @@ _TEXT_TWINS = {
     "aux:Lens": "LensModel",
     "aux:SerialNumber": "BodySerialNumber",
 }
-_WRITTEN_OTHERWISE = ("aux:Lens", "aux:SerialNumber", "exif:DateTimeOriginal")
+_OWNER = "photoshop:SidecarForExtension"
+_LABELS = "darktable:colorlabels"
+_ONLY_READ = ("aux:Lens", "aux:SerialNumber", "exif:DateTimeOriginal", _OWNER, _LABELS)
 _DARKTABLE_LABELS = {"0": "Red", "1": "Yellow", "2": "Green", "3": "Blue", "4": "Purple"}
 _WINDOWS_RATING, _WINDOWS_TITLE, _WINDOWS_KEYWORDS = 18246, 40091, 40094
 
@@ -64,12 +67,13 @@ def _exif_twins(properties: dict[str, Property]) -> Tags:
 
 def _with_properties(tags: Tags, properties: dict[str, Property]) -> Tags:
     """An empty property removes the one that was there."""
-    label = _plain(properties.get("darktable:colorlabels", ""))[:1]
+    label = _plain(properties.get(_LABELS, ""))[:1]
     if label in _DARKTABLE_LABELS:
         properties = {"xmp:Label": _DARKTABLE_LABELS[label]} | properties
-    unwanted = (*_WRITTEN_OTHERWISE, "darktable:colorlabels")
     return {
-        name: value for name, value in (tags | properties).items() if value and name not in unwanted
+        name: value
+        for name, value in (tags | properties).items()
+        if value and name not in _ONLY_READ
     }
 
 
@@ -101,6 +105,15 @@ def embedded(blocks: Blocks) -> Noted:
     return _with_properties(tags, properties), notes
 
 
+def _is_another_files(properties: dict[str, Property], source: Path) -> bool:
+    """Adobe's a.xmp says whether it is for a.nef or for the a.jpg beside it."""
+    suffix = _plain(properties.get(_OWNER, ""))
+    if not suffix.isalnum() or f".{suffix}".lower() == source.suffix.lower():
+        return False
+    spellings = (suffix.lower(), suffix.upper())
+    return any(os.path.isfile(source.with_suffix(f".{each}")) for each in spellings)
+
+
 def with_sidecars(tags: Tags, source: Path) -> Noted:
     """Sidecars hold the later edits, so they overrule the file."""
     notes = []
@@ -110,6 +123,8 @@ def with_sidecars(tags: Tags, source: Path) -> Noted:
                 properties = xmp.properties(file.read(xmp.MAX_BYTES + 1))
         except (FileError, OSError) as error:
             notes.append(f"left out the sidecar {sidecar.name}: {cause(error)}")
+            continue
+        if _is_another_files(properties, source):
             continue
         # What the camera recorded, and what was done to the pixels, only the file can say.
         edits = {name: value for name, value in properties.items() if not name.startswith("aux:")}

@@ -98,10 +98,12 @@ class Directory:
             return tuple(Fraction(top, bottom) if bottom else Fraction() for top, bottom in values)
         return tuple(value for [value] in values)
 
+    def integers(self, code: int, limit: int = 64) -> list[int]:
+        return [each for each in self.numbers(code, limit) if isinstance(each, int)]
+
     def integer(self, code: int, index: int = 0) -> int:
         """0 where there is none."""
-        values = self.numbers(code, index + 1)[index:]
-        return values[0] if values and isinstance(values[0], int) else 0
+        return next(iter(self.integers(code, index + 1)[index:]), 0)
 
     def child(self, code: int, index: int = 0) -> "Directory":
         """The directory that this tag points to, or holds."""

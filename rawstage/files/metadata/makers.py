@@ -53,7 +53,7 @@ def is_dng(blocks: Blocks) -> bool:
 
 
 def _ciff_records(data: bytes) -> Iterator[tuple[int, bytes]]:
-    """The small records of a Canon CRW, whose heaps lie one within another."""
+    """The start of each record of a Canon CRW, whose heaps lie one within another."""
     heaps = [(int.from_bytes(data[2:6], "little"), len(data))]
     for start, end in heaps:
         table = start + int.from_bytes(data[end - 4 : end], "little")
@@ -65,7 +65,7 @@ def _ciff_records(data: bytes) -> Iterator[tuple[int, bytes]]:
             if code & 0x4000:  # the value stands in the entry
                 yield code & 0x3FFF, data[entry + 2 : entry + 10]
             elif code >> 8 not in (0x28, 0x30):
-                yield code, data[first:last][:64] if length < 2**16 else b""
+                yield code, data[first : min(last, first + 64)]
             elif first + 4 <= last and len(heaps) < 64:
                 heaps.append((first, last))
 
@@ -173,15 +173,15 @@ def is_adobe_rgb(maker: str, blocks: Blocks) -> bool:
 
 def _canon_custom_function(note: Directory, wanted: int) -> int:
     """After a header come groups: a number, a length and a count, then that many functions."""
-    words = note.numbers(_CANON_CUSTOM_FUNCTIONS, 1024)[2:]
+    words = note.integers(_CANON_CUSTOM_FUNCTIONS, 1024)[2:]
     while len(words) > 3:
         count = words[2]
         words = words[3:]
         while count > 0 and len(words) > 2:
             function, length, value = words[:3]
             if function == wanted:
-                return int(value)
-            words = words[2 + max(int(length), 0) :]
+                return value
+            words = words[2 + max(length, 0) :]
             count -= 1
     return 0
 

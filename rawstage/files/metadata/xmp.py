@@ -33,7 +33,8 @@ _SCHEMAS = {
     "photoshop": (
         _ADOBE + "photoshop/1.0/",
         "Headline|CaptionWriter|Credit|Source|Instructions|AuthorsPosition|TransmissionReference"
-        "|Category|SupplementalCategories|Urgency|DateCreated|LabelColor|City|State|Country",
+        "|Category|SupplementalCategories|Urgency|DateCreated|LabelColor|City|State|Country"
+        "|SidecarForExtension",
     ),
     "lr": (_ADOBE + "lightroom/1.0/", "hierarchicalSubject|weightedFlatSubject"),
     "exif": (_ADOBE + "exif/1.0/", "GPS.*|DateTimeOriginal"),
