@@ -1,16 +1,27 @@
 """Every option of a conversion, declared once for Python and the command line."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, fields
 from typing import Any, Concatenate, Literal, ParamSpec, TypeVar, get_args
 
 from rawstage.errors import InputError
-from rawstage.parsing import Parser, checked, number, one_of, paths, several
+from rawstage.parsing import (
+    Parser,
+    checked,
+    color_matrix,
+    filter_pattern,
+    number,
+    one_of,
+    paths,
+    several,
+    width_and_height,
+)
 
 PathName = str | os.PathLike[str]
 Paths = PathName | Sequence[PathName]
+Rows = Iterable[Any]  # of a matrix: an array, nested lists, or all the numbers in a row
 Quality = Literal["fast", "standard", "best"]
 LIGHTS = {"shade": 7500.0, "cloudy": 6500.0, "flash": 5500.0, "tungsten": 2850.0}  # in kelvin
 Pattern = Literal["RGGB", "BGGR", "GRBG", "GBRG"]
@@ -75,10 +86,21 @@ COLOR = Group("Color")
 DETAIL = Group("Detail")
 FRAMING = Group("Lens and framing")
 SENSOR = Group("Sensor")
+INPUT = Group("Input")
 OUTPUT = Group("Output")
 RUNNING = Group("Running")
 MERGING = Group("Merging")
-GROUPS = (MERGING, TONE, COLOR, DETAIL, FRAMING, OUTPUT, SENSOR, RUNNING)  # as `--help` lists them
+GROUPS = (
+    MERGING,
+    TONE,
+    COLOR,
+    DETAIL,
+    FRAMING,
+    OUTPUT,
+    INPUT,
+    SENSOR,
+    RUNNING,
+)  # as `--help` lists them
 
 
 def _for_python(text: str) -> Any:
@@ -90,12 +112,38 @@ def _for_python(text: str) -> Any:
 class Overrides:
     """What a file does not say about its pixels, or says wrongly."""
 
-    black: float | Sequence[float] | None = SENSOR.option(
-        None, several(number(-1e9, 1e10), 1, 4), "COUNTS", "The black level, or one for each site."
+    black: float | Sequence[float] | None = INPUT.option(
+        None,
+        several(number(-1e9, 1e10), 1, 4, 16, 36),
+        "COUNTS",
+        "The black level, or one for each site.",
     )
-    white: float | None = SENSOR.option(None, number(1e-9, 1e10), "COUNTS", "The white level.")
-    pattern: Pattern | None = SENSOR.choice(
-        None, get_args(Pattern), "Read .npy and one-channel TIFF files as mosaics of this pattern."
+    white: float | None = INPUT.option(None, number(1e-9, 1e10), "COUNTS", "The white level.")
+    pattern: str | None = INPUT.option(
+        None,
+        filter_pattern,
+        "RGGB|mono",
+        "The filter array, in 4, 16 or 36 letters. It puts a wrong tag right, and has .npy, "
+        "TIFF, PNG and PGM files and dumps read as mosaics.",
+    )
+    matrix: Rows | None = COLOR.option(
+        None, color_matrix, "A,B,...,I", "From balanced camera RGB to linear sRGB, row by row."
+    )
+    bits: int | None = INPUT.option(
+        None, number(1, 32, int), "N", "The sensor's depth, which sets the white level."
+    )
+    size: str | Sequence[int] | None = INPUT.option(
+        None, width_and_height, "WxH", "Read files with no header as frames of this size."
+    )
+    packing: Literal["none", "mipi"] = INPUT.choice(
+        "none", ("none", "mipi"), "Of a dump: whole bytes for each pixel, or MIPI CSI-2's."
+    )
+    stride: int | None = INPUT.option(
+        None, number(1, 2**31, int), "BYTES", "From one row of a dump to the next."
+    )
+    offset: int = INPUT.option(0, number(0, 2**40, int), "BYTES", "Before a dump's first row.")
+    byte_order: Literal["little", "big"] = INPUT.choice(
+        "little", ("little", "big"), "Of a dump's words."
     )
 
     def __post_init__(self) -> None:
@@ -109,10 +157,19 @@ class Overrides:
         self._refuse_conflicts()
 
     def _refuse_conflicts(self) -> None:
-        pass
+        if self.packing == "mipi" and self.bits not in (8, 10, 12, 14):
+            raise InputError("mipi packing needs bits of 8, 10, 12 or 14")
+        if self.packing == "mipi" and self.byte_order == "big":
+            raise InputError("mipi packing has no byte order")
+
+    @property
+    def layout(self) -> list[str]:
+        """Those of the options for headerless dumps that were given."""
+        names = ("size", "packing", "stride", "offset", "byte_order")
+        return [name for name in names if getattr(self, name) != getattr(Overrides, name)]
 
     def __iter__(self) -> Any:
-        return iter((self.pattern, self.black, self.white))
+        return iter((self,))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -190,6 +247,8 @@ class Options(Overrides):
 
     def _refuse_conflicts(self) -> None:
         super()._refuse_conflicts()
+        if self.measure and self.matrix is not None:
+            raise InputError("measure applies no matrix; use linear for that")
         if (self.gray_card or self.gray_region) and self.white_balance != "camera":
             raise InputError("give either white_balance or a gray card or region, not both")
         if self.measure and (self.fix_lens or self.lens):
@@ -218,10 +277,6 @@ class Options(Overrides):
     @property
     def output_depth(self) -> Literal[8, 16, 32]:
         return self.depth or (32 if self.measure else 16)
-
-    @property
-    def bits(self) -> Literal[8, 16, 32]:
-        return self.output_depth
 
     @property
     def finishes(self) -> bool:

@@ -3,6 +3,7 @@
 import math
 import numbers
 import os
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -44,6 +45,35 @@ def several(each: Parser, *counts: int) -> Parser:
         return tuple(map(each, parts))
 
     return parse
+
+
+def width_and_height(value: Any) -> tuple[int, ...]:
+    parts = re.split("[x×,]", value.lower()) if isinstance(value, str) else list(value)
+    if len(parts) != 2:
+        raise ValueError("a width and a height, as in 1920x1080")
+    return tuple(map(number(2, 1e6, int), parts))
+
+
+def filter_pattern(value: Any) -> str:
+    """The letters of a square in reading order, which may have gaps between its rows."""
+    letters = re.sub(r"[\s,/]", "", str(value)).upper()
+    if letters == "MONO":
+        return "mono"
+    is_bayer = letters in ("RGGB", "BGGR", "GRBG", "GBRG")
+    if not (is_bayer or (len(letters) in (16, 36) and set(letters) == set("RGB"))):
+        raise ValueError("one of RGGB, BGGR, GRBG, GBRG, mono, or 16 or 36 of those letters")
+    return letters
+
+
+def color_matrix(value: Any) -> tuple[float, ...]:
+    """Row by row, from nine numbers or three rows."""
+    import numpy as np
+
+    entries = value if isinstance(value, str) else np.ravel(np.array(value, object)).tolist()
+    matrix = several(number(-100, 100), 9)(entries)
+    if abs(np.linalg.det(np.reshape(matrix, (3, 3)))) < 1e-6:
+        raise ValueError("a matrix that can be inverted")
+    return matrix
 
 
 def paths(value: Any) -> tuple[str, ...]:

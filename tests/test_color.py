@@ -153,8 +153,10 @@ def test_two_illuminants_interpolate_by_inverse_temperature(tmp_path):
         neutral = (tungsten + share * (daylight - tungsten)) @ colour.xy_to_XYZ(white_of(kelvin))
         path = photograph(tmp_path / "a.dng", flat(0.2), gains=1 / neutral, tags=tags)
         found.append(rawstage.stages_for(path).to_srgb)
-    np.testing.assert_allclose(found[2], TO_SRGB, atol=3e-3)
-    np.testing.assert_allclose(found[1], (found[0] + found[2]) / 2, atol=3e-3)
+        whites = colour.xy_to_XYZ([white_of(kelvin), (0.3127, 0.329)])
+        adapt = colour.adaptation.matrix_chromatic_adaptation_VonKries(*whites, "Bradford")
+        to_xyz = adapt @ np.linalg.inv(tungsten + share * (daylight - tungsten)) * neutral
+        np.testing.assert_allclose(found[-1], np.linalg.solve(SRGB_TO_XYZ, to_xyz), atol=3e-3)
     assert np.abs(found[0] - found[2]).max() > 0.05
 
 

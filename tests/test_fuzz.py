@@ -61,7 +61,7 @@ def test_opcode_lists(data):
 @many
 @given(st.one_of(damaged(cr3()), damaged(raf()), damaged(CRW)))
 def test_containers(data):
-    assert containers.crw_camera(CRW) == ("Canon", "S40")
+    assert read_metadata(CRW).camera.model == "S40"
     assert isinstance(read_metadata(data, NOTHING, NOTHING).camera.model, str)
     assert containers.sensor_data_end(data, [], 100) >= 0
 

@@ -35,6 +35,7 @@ def photo(tmp_path_factory):
         {"highlight_mode": rawpy.HighlightMode.Ignore},
         {"highlight_mode": rawpy.HighlightMode.Blend},
         {"half_size": True},
+        {"no_auto_scale": True},
         {"params": rawpy.Params(output_bps=16)},
         *({"output_color": each} for each in rawpy.ColorSpace),
     ],
@@ -63,7 +64,6 @@ def test_postprocess_has_better_detail(tmp_path):
     [
         ("demosaic_algorithm", rawpy.DemosaicAlgorithm.VNG),
         ("median_filter_passes", 2),
-        ("no_auto_scale", True),
         ("brightness", 1),
     ],
 )

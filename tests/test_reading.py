@@ -50,7 +50,7 @@ def test_a_file_cut_short_is_refused(tmp_path):
 
 @pytest.mark.parametrize(
     "changes, message",
-    [({256: 30000, 257: 30000}, "512 megapixels"), ({259: 52546}, "JPEG XL"), ({259: 9}, "VC-5")],
+    [({256: 30000, 257: 30000}, "512 megapixels"), ({259: 9}, "VC-5")],
 )
 def test_what_cannot_be_decoded_is_named(tmp_path, changes, message):
     with tifffile.TiffFile(path := photograph(tmp_path / "a.dng", scene()), mode="r+") as file:
@@ -129,7 +129,7 @@ def test_other_sensors_go_through_libraw_and_say_so(tmp_path, kind):
     else:
         write_dng(tmp_path / "a.dng", camera[..., 1], None, gains=None, to_srgb=None)
     [result] = rawstage.convert(tmp_path, tmp_path / "out", **CAMERA)
-    assert "LibRaw" in result.notes[0]
+    assert "not a mosaic" in result.notes[0]
     np.testing.assert_allclose(tifffile.imread(result.output)[300, 300], color, rtol=5e-3)
 
 
@@ -185,7 +185,7 @@ def test_bad_pixel_opcodes_and_a_skipped_one(tmp_path):
         write_dng(tmp_path / "a.dng", counts, counts=counts, tags=tags), tmp_path
     )
     assert np.ptp(tifffile.imread(result.output).astype(int), axis=(0, 1)).max() <= 2
-    assert result.notes == ("skipped the DNG opcode WarpFisheye",)
+    assert result.notes[0] == "skipped the DNG opcode WarpFisheye"
 
 
 @pytest.mark.parametrize("factor", [1, 2])

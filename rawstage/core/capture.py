@@ -1,6 +1,6 @@
 """One exposure as read from a file: sensor counts, and everything known about them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -113,6 +113,10 @@ class Capture:
     @property
     def is_monochrome(self) -> bool:
         return self.cfa is not None and self.cfa.is_monochrome
+
+    def noting(self, *notes: str) -> "Capture":
+        """With these notes for the user, each once."""
+        return replace(self, notes=tuple(dict.fromkeys((*self.notes, *notes))))
 
     def require_cfa(self) -> Cfa:
         if self.cfa is None:

@@ -41,6 +41,26 @@ class Cfa:
         """From a square array of RED, GREEN and BLUE."""
         return cls("".join("RGB"[color] for color in colors.ravel()))
 
+    @classmethod
+    def repeating(cls, colors: Integers) -> "Cfa":
+        """The smallest square that gives the same mosaic as this rectangle of colors."""
+        whole_side = math.lcm(*colors.shape)
+        square = np.tile(colors, [whole_side // length for length in colors.shape])
+        for side in range(1, whole_side):
+            repeats = (whole_side // side,) * 2
+            if np.array_equal(np.tile(square[:side, :side], repeats), square):
+                return cls.of(square[:side, :side])
+        return cls.of(square)
+
+    @classmethod
+    def named(cls, name: str) -> "Cfa":
+        """From what users call it: its letters, or "mono"."""
+        return MONOCHROME if name == "mono" else cls.repeating(cls(name).colors)
+
+    @property
+    def name(self) -> str:
+        return "mono" if self.is_monochrome else self.pattern
+
     @property
     def side(self) -> int:
         return math.isqrt(len(self.pattern))

@@ -1,42 +1,150 @@
-"""Bare mosaics, as industrial cameras save them: `.npy`, or a TIFF of one channel."""
+"""Mosaics with no camera data: arrays, `.npy`, and TIFF, PNG or PGM files of one channel."""
 
 import io
+import re
+from collections.abc import Callable
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
-import tifffile
 
-from rawstage.core.arrays import Floats
+from rawstage.core.arrays import Pixels
 from rawstage.core.capture import Capture, Levels
 from rawstage.core.cfa import Cfa
-from rawstage.errors import FileError, RawstageError, cause
-from rawstage.files.read.dng import directories
-from rawstage.files.read.raw import check_size
+from rawstage.errors import FileError
+from rawstage.files.read.contents import all_of, check_size, length_of
+from rawstage.options import Overrides
+
+_GAP = rb"(?:\s|#[^\n\r]*[\n\r])+"  # white space and comments
+PGM_HEADER = re.compile(rb"P([25])" + (_GAP + rb"(\d+)") * 3 + rb"\s")
+_PNG_GRAY = 0
+_MAX_PAGES_WITH_THUMBNAILS = 8  # sorting them out of a long film would cost more than its frames
+_WHITE_OF_14_BITS = 2**14 - 1
 
 
-def bare_mosaic(data: bytes) -> Floats | None:
-    """None for any other kind of file."""
-    try:
-        if data.startswith(b"\x93NUMPY"):
-            return np.load(io.BytesIO(data), allow_pickle=False)
-        with directories(data) as pages:
-            if len(pages) != 1 or pages[0].photometric != tifffile.PHOTOMETRIC.MINISBLACK:
-                return None
-            check_size(pages[0].imagelength, pages[0].imagewidth)
-            return pages[0].asarray()
-    except RawstageError:
-        raise
-    except Exception as error:
-        raise FileError(f"cut short or damaged ({cause(error)})") from error
+class Stack(NamedTuple):
+    """The frames of one file. Each is read when it is asked for."""
+
+    length: int
+    capture: Callable[[int], Capture]
+    headerless: bool = False
 
 
-def bare_capture(mosaic: Floats, pattern: str | None, white: float | None) -> Capture:
-    mosaic = mosaic[..., 0] if mosaic.shape[2:] == (1,) else mosaic
-    if mosaic.ndim != 2 or min(mosaic.shape) < 2 or mosaic.dtype.kind not in "uif":
-        raise FileError(f"not a mosaic: {mosaic.dtype} of shape {mosaic.shape}")
-    check_size(*mosaic.shape)
-    if pattern is None or white is None:
-        # A 12-bit sensor in a 16-bit file would otherwise come out nearly black.
-        raise FileError("a bare mosaic needs --pattern and --white (and --black, unless it is 0)")
-    if not np.isfinite([mosaic.min(), mosaic.max()]).all():
+def checked_pixels(array: Pixels) -> Pixels:
+    """[rows, columns] or [rows, columns, 3], in this machine's byte order."""
+    pixels = array[..., 0] if array.shape[2:] == (1,) else array
+    fits = pixels.ndim >= 2 and pixels.shape[2:] in ((), (3,)) and min(pixels.shape) >= 2
+    if not fits or pixels.dtype.kind not in "uif":
+        raise FileError(f"not a mosaic: {array.dtype} of shape {array.shape}")
+    check_size(*pixels.shape[:2])
+    if pixels.dtype.kind == "f" and not np.isfinite([pixels.min(), pixels.max()]).all():
         raise FileError("the mosaic holds NaN or infinity")
-    return Capture(np.ascontiguousarray(mosaic), Cfa(pattern), Levels.uniform(0, white))
+    dtype = np.float32 if pixels.dtype == np.float16 else pixels.dtype.newbyteorder("=")
+    return np.require(np.asarray(pixels), dtype, ["C_CONTIGUOUS", "ALIGNED"])
+
+
+def given_white(overrides: Overrides) -> float | None:
+    if overrides.white is None and overrides.bits:
+        return 2.0**overrides.bits - 1
+    return overrides.white
+
+
+def _evident_white(pixels: Pixels) -> float:
+    """A 12-bit sensor in a 16-bit file would come out nearly black, so nothing is guessed."""
+    if pixels.dtype == np.uint8:
+        return 255
+    if pixels.dtype == np.uint16 and pixels.max() > _WHITE_OF_14_BITS:
+        return 65535
+    if pixels.dtype.kind == "f" and pixels.max() <= 1:
+        return 1
+    raise FileError("a bare mosaic needs --white or --bits (and --black, unless it is 0)")
+
+
+def _check_bits(pixels: Pixels, bits: int) -> None:
+    if pixels.max() >= 2**bits:
+        raise FileError(
+            f"the values reach {pixels.max()}, which is past {bits} bits: they may lie in the high "
+            "bits of their words (--bits 16), or be in the other --byte-order"
+        )
+
+
+def bare_capture(array: Pixels, overrides: Overrides, white: float | None = None) -> Capture:
+    """`white` is the level that the file states. An array of three channels is linear RGB."""
+    pixels = checked_pixels(array)
+    if pixels.ndim == 2 and overrides.pattern is None:
+        raise FileError("a bare mosaic needs --pattern, such as RGGB or mono, and --white")
+    if pixels.ndim == 3 and overrides.pattern:
+        raise FileError(f"not a mosaic: {array.dtype} of shape {array.shape}")
+    if overrides.bits and overrides.white is None:
+        _check_bits(pixels, overrides.bits)
+    white = given_white(overrides) or white or _evident_white(pixels)
+    if overrides.pattern is None:
+        return Capture(pixels, None, Levels.uniform(0, white, 3), preview="")
+    return Capture(pixels, Cfa.named(overrides.pattern), Levels.uniform(0, white), preview="")
+
+
+def npy_stack(file: BinaryIO, overrides: Overrides) -> Stack:
+    """One frame, or several along the first axis."""
+    array = np.load(file) if isinstance(file, io.BytesIO) else np.load(file.name, mmap_mode="r")
+    several = array.ndim == 4 or (array.ndim == 3 and array.shape[2] not in (1, 3))
+    frames = array if several else array[None]
+    check_size(*(*frames.shape[1:], 0, 0)[:2])
+    return Stack(len(frames), lambda index: bare_capture(np.array(frames[index]), overrides))
+
+
+def tiff_stack(file: BinaryIO, overrides: Overrides) -> Stack | None:
+    """None for a TIFF that is not plain gray, as those of cameras are not."""
+    import tifffile
+
+    try:
+        pages = tifffile.TiffFile(file).pages
+        first = pages.first
+    except Exception:  # LibRaw may still know it
+        return None
+    if first.photometric != tifffile.PHOTOMETRIC.MINISBLACK or first.is_dng or first.subifds:
+        return None
+    numbers = list(range(len(pages)))
+    if len(numbers) <= _MAX_PAGES_WITH_THUMBNAILS:
+        numbers = [number for number in numbers if not pages[number].aspage().is_reduced]
+
+    def capture(index: int) -> Capture:
+        page = pages[numbers[index]].aspage()
+        check_size(page.imagelength, page.imagewidth)
+        return bare_capture(page.asarray(), overrides)
+
+    return Stack(len(numbers), capture) if numbers else None
+
+
+def png_stack(file: BinaryIO, overrides: Overrides) -> Stack:
+    def capture(_: int) -> Capture:
+        import imagecodecs
+
+        data = all_of(file)
+        if data[25] != _PNG_GRAY:
+            raise FileError("not a mosaic: the PNG has more than one channel")
+        check_size(int.from_bytes(data[20:24]), int.from_bytes(data[16:20]))
+        return bare_capture(imagecodecs.png_decode(data), overrides)
+
+    return Stack(1, capture)
+
+
+def pgm_stack(file: BinaryIO, header: re.Match[bytes], overrides: Overrides) -> Stack:
+    """Binary frames may follow one another, each with the same header."""
+    kind, columns, rows, largest = map(int, header.groups())
+    check_size(rows, columns)
+    dtype = np.dtype(">u2" if largest > 255 else "u1")
+    frame_bytes = header.end() + rows * columns * dtype.itemsize
+    in_text = kind == 2
+
+    def capture(index: int) -> Capture:
+        file.seek(index * frame_bytes)
+        if file.read(header.end()) != header[0]:
+            raise FileError("the frames of the PGM have different headers; save each as a file")
+        if in_text:
+            values = np.array(file.read().split(), dtype)
+        else:
+            values = np.frombuffer(file.read(frame_bytes - header.end()), dtype)
+        # Programs write the most that 16 bits hold, whatever the sensor's depth.
+        white = largest if largest < 65535 else None
+        return bare_capture(values.reshape(rows, columns), overrides, white)
+
+    return Stack(1 if in_text else max(length_of(file) // frame_bytes, 1), capture)

@@ -1,189 +1,243 @@
-"""What a DNG says that LibRaw does not pass on."""
+"""Reads a DNG by its own tags, after the DNG 1.7 specification."""
 
-import contextlib
-import io
-from collections.abc import Iterator
+import math
+import struct
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-import tifffile
 
-from rawstage.core.arrays import Floats
-from rawstage.core.camera_color import (
-    D65_KELVIN,
-    CameraColor,
-    Illuminant,
-    usable_gains,
-    white_preserving,
-)
-from rawstage.core.capture import Capture, Levels
+from rawstage.core.arrays import Floats, Pixels
+from rawstage.core.camera_color import CameraColor
+from rawstage.core.capture import Capture, GainTable, Levels
+from rawstage.core.cfa import MONOCHROME, Cfa
+from rawstage.core.orientation import ORIENTATIONS
 from rawstage.core.records import Noise
-from rawstage.core.regions import Region, Size, whole
-from rawstage.core.spaces import D50, D65, SRGB, white_of
+from rawstage.core.regions import Region, whole
 from rawstage.errors import FileError
-from rawstage.files.read.opcodes import with_opcodes
+from rawstage.files.read import libraw
+from rawstage.files.read.dng_color import with_dng_color
+from rawstage.files.read.dng_pixels import check_segments, stored_pixels
+from rawstage.files.read.dng_tags import CFA, Dng, sensor_pages
+from rawstage.files.read.opcodes import MAX_GAIN, with_opcodes
 
-CFA, LINEAR_RAW, LOSSY_JPEG = 32803, 34892, 34892
-# EXIF LightSource codes, and their color temperatures.
-ILLUMINANTS = {21: D65_KELVIN, 17: 2856, 23: 5003, 20: 5503, 22: 7504, 24: 3200, 18: 4874, 19: 6774}
-ILLUMINANTS |= {1: 5500, 2: 4150, 3: 2850, 4: 5500, 9: 5500, 10: 6500, 11: 7500, 12: 6400}
-ILLUMINANTS |= {13: 5050, 14: 4150, 15: 3525, 16: 2925}
+_MAX_BASELINE_STOPS = 16
+_SQUARE_ENOUGH = 0.005  # LibRaw's tolerance for the pixel aspect
+_GAIN_TABLE = 52525
+_GAIN_TABLE_2 = 52544
+_GAIN_TYPES = ("u1", "u2", "f2", "f4")
+_TRANSPARENCY_MASK = 4
+_ENHANCED_PICTURE = 16
+_RGB_TABLES = 52543
+# What changes the picture in Adobe's programs, and is left out here.
+_PROFILE_PARTS: dict[str | int, str] = {
+    "ProfileHueSatMapDims": "hue table",
+    "ProfileLookTableDims": "look table",
+    "ProfileToneCurve": "tone curve",
+    _RGB_TABLES: "RGB tables",
+    "AsShotICCProfile": "ICC profile",
+}
 
 
-@contextlib.contextmanager
-def directories(data: bytes) -> Iterator[list[Any]]:
-    """A TIFF-based file's image directories; none for other files."""
-    pages: list[Any] = []
-    with io.BytesIO(data) as stream:  # closed, or tifffile's cycles would keep the bytes alive
-        with contextlib.suppress(Exception):  # many RAW formats only resemble TIFF
-            for page in tifffile.TiffFile(stream).pages[:16]:
-                pages += [page, *(page.pages or [])[:16]]
-        yield pages
+def _cfa(dng: Dng) -> Cfa | None:
+    """From the corner of the active area. None unless it is a grid of red, green and blue."""
+    if dng.raw.photometric != CFA:
+        return MONOCHROME
+    rows, columns = dng.integers_or("CFARepeatPatternDim", 2, 2)
+    planes = dng.numbers("CFAPattern", rows * columns)
+    plane_colors = dng.numbers("CFAPlaneColor")
+    if plane_colors is None:
+        plane_colors = np.arange(3.0)
+    if planes is None or planes.max() >= len(plane_colors) or dng.integer_or("CFALayout", 1) != 1:
+        return None
+    colors = plane_colors[planes.astype(int)].astype(int).reshape(rows, columns)
+    return Cfa.repeating(colors) if set(colors.flat) == {0, 1, 2} else None
 
 
-class Dng:
-    def __init__(self, first: Any, raw: Any) -> None:
-        self.first, self.raw = first, raw
+def _white(dng: Dng) -> Floats:
+    stated = dng.numbers("WhiteLevel")
+    if stated is not None:
+        return np.resize(stated, dng.channels)
+    if dng.is_float:
+        return np.ones(dng.channels)
+    table = dng.numbers("LinearizationTable")
+    return np.full(dng.channels, 2.0**dng.raw.bitspersample - 1 if table is None else table.max())
 
-    @classmethod
-    def among(cls, pages: list[Any]) -> "Dng | None":
-        if not pages or "DNGVersion" not in pages[0].tags:
-            return None
-        raws = [p for p in pages if p.photometric in (CFA, LINEAR_RAW) and not p.subfiletype]
-        return cls(pages[0], raws[0]) if raws else None
 
-    def _tag(self, name: str | int) -> Any:
-        return self.raw.tags.get(name) or self.first.tags.get(name)
+def _black_pattern(dng: Dng, masked: Pixels | None) -> Floats:
+    """[channels, rows, columns], from the corner of the active area."""
+    stated = dng.numbers("BlackLevel")
+    if stated is None:
+        level = masked.mean() if masked is not None and dng.has("MaskedAreas") else 0.0
+        return np.full((dng.channels, 1, 1), level)
+    rows, columns = dng.integers_or("BlackLevelRepeatDim", 1, 1)
+    if min(rows, columns) < 1 or rows * columns * dng.channels != len(stated):
+        rows = columns = 2 if len(stated) == 4 * dng.channels else 1  # as careless writers mean it
+    return np.resize(stated, (rows, columns, dng.channels)).transpose(2, 0, 1)
 
-    def value(self, name: str | int) -> Any:
-        return None if (tag := self._tag(name)) is None else tag.value
 
-    def numbers(self, name: str, count: int | None = None) -> Floats | None:
-        """None where the tag is absent, malformed or not `count` long."""
-        tag = self._tag(name)
-        if tag is None or tag.dtype == tifffile.DATATYPE.ASCII:
-            return None
-        # From the bytes, since tifffile halves long lists of rationals.
-        length, code = tag.count * int(tag.dataformat[0]), tag.dataformat[1]
-        tiff = self.raw.parent
-        tiff.filehandle.seek(tag.valueoffset)
-        values = tiff.filehandle.read_array(tiff.byteorder + code, length).astype(float)
-        if tag.dataformat[0] == "2":
-            values = values[::2] / np.where(values[1::2] == 0, np.inf, values[1::2])
-        fits = len(values) and np.isfinite(values).all() and count in (None, len(values))
-        return values if fits else None
+def _levels(dng: Dng, area: Region, masked: Pixels | None) -> Levels:
+    active = dng.active_area
+    corner = (area.top - active.top, area.left - active.left)
+    black = np.roll(_black_pattern(dng, masked), np.negative(corner), (1, 2))
+    deltas: list[Floats | None] = []
+    for axis, name in enumerate(("BlackLevelDeltaV", "BlackLevelDeltaH")):
+        delta = dng.numbers(name, active.size[axis])
+        if delta is not None:
+            delta = delta[corner[axis] :][: area.size[axis]]
+            black = black + delta.mean()
+            delta = delta - delta.mean()
+        deltas.append(delta)
+    return Levels(black, _white(dng), *deltas)
 
-    def numbers_or(self, name: str, *default: float) -> Floats:
-        found = self.numbers(name, len(default))
-        return np.array(default, float) if found is None else found
 
-    @property
-    def is_float(self) -> bool:
-        return bool(self.raw.sampleformat == tifffile.SAMPLEFORMAT.IEEEFP)
+def _visible_area(dng: Dng, cfa: Cfa | None) -> Region:
+    """LibRaw trims dead lines off some Bayer sensors. Users expect its sizes, and so do darks."""
+    active = dng.active_area
+    theirs = libraw.visible_area(dng.data, dng.size) if cfa and cfa.is_bayer else None
+    return active.overlap(theirs) if theirs and min(active.overlap(theirs).size) > 0 else active
 
-    def float_pixels(self) -> Floats:
-        """LibRaw would squeeze these into integers, by a scale that depends on the content."""
-        return np.nan_to_num(self.raw.asarray().astype(np.float32), posinf=1, neginf=0)
 
-    def _active_area(self) -> Region:
-        size = (self.raw.imagelength, self.raw.imagewidth)
-        area = Region(*self.numbers_or("ActiveArea", *whole(size)).astype(int).tolist())
-        return area.overlap(whole(size)) if min(area.overlap(whole(size)).size) > 0 else whole(size)
+def _masked(dng: Dng, stored: Pixels, area: Region) -> Pixels | None:
+    listed = dng.numbers("MaskedAreas")
+    if listed is None or len(listed) < 4:
+        return libraw.masked_margin(stored, area)
+    regions = [Region(*each) for each in listed[: len(listed) // 4 * 4].astype(int).reshape(-1, 4)]
+    tallest = max(regions, key=lambda region: region.size[0])
+    return libraw.masked_columns(stored, area, tallest.left, tallest.right)
 
-    def levels(self, corner: Size, size: Size, known: Levels) -> Levels:
-        """`corner` is where the visible area starts in the stored image."""
-        active, channels = self._active_area(), len(known.white)
-        top, left = corner[0] - active.top, corner[1] - active.left
-        rows, columns = self.numbers_or("BlackLevelRepeatDim", 1, 1).astype(int)
-        stored = self.numbers("BlackLevel", rows * columns * channels)
-        if stored is None or min(rows, columns) < 1:
-            black = np.zeros((channels, 1, 1)) if self.is_float else known.black
-        else:
-            black = stored.reshape(rows, columns, channels).transpose(2, 0, 1)
-            black = np.roll(black, (-top, -left), (1, 2))
-        deltas: list[Floats | None] = []
-        for axis, (name, start) in enumerate(
-            (("BlackLevelDeltaV", top), ("BlackLevelDeltaH", left))
-        ):
-            delta = self.numbers(name, active.size[axis])
-            if delta is not None:
-                delta = delta.take(np.arange(size[axis]) + start, mode="clip")
-                black = black + (delta.mean() if stored is not None or self.is_float else 0)
-                delta = delta - delta.mean()
-            deltas.append(delta)
-        white = self.numbers_or("WhiteLevel", *[1.0] * channels) if self.is_float else known.white
-        return Levels(black, white, *deltas)
 
-    def _light(self, index: int) -> Illuminant | None:
-        matrix = self.numbers(f"ColorMatrix{index}", 9)
-        if matrix is None:
-            return None
-        matrix, calibration = matrix.reshape(3, 3), self.numbers(f"CameraCalibration{index}", 9)
-        signed = self.value("CameraCalibrationSignature") == self.value(
-            "ProfileCalibrationSignature"
-        )
-        if calibration is not None and signed:
-            matrix = calibration.reshape(3, 3) @ matrix
-        matrix = self.numbers_or("AnalogBalance", 1, 1, 1)[:, None] * matrix
-        kelvin = ILLUMINANTS.get(int(self.numbers_or(f"CalibrationIlluminant{index}", 21)[0]))
-        kelvin = kelvin or D65_KELVIN
-        white = D65 if kelvin == D65_KELVIN else white_of(kelvin)
-        if np.linalg.cond(matrix) > 1e3 or (matrix @ SRGB.to_xyz(white)).sum(1).min() <= 0:
-            return None
-        light, forward = (
-            Illuminant.derived(matrix, kelvin, white),
-            self.numbers(f"ForwardMatrix{index}", 9),
-        )
-        # Next to a hue and saturation table, a forward matrix is only half of a profile, and dull.
-        if (
-            forward is None
-            or self._tag("ProfileHueSatMapDims")
-            or self._tag("ProfileLookTableDims")
-        ):
-            return light
-        to_srgb = np.linalg.solve(SRGB.to_xyz(D50), forward.reshape(3, 3))
-        if np.abs(to_srgb.sum(1) - 1).max() > 0.3:
-            return light
-        return replace(light, to_srgb=white_preserving(to_srgb), forward=True)
-
-    def color(self, known: CameraColor) -> CameraColor:
-        illuminants = {light.kelvin: light for index in (1, 2, 3) if (light := self._light(index))}
-        color = replace(
-            known,
-            illuminants=tuple(illuminants[k] for k in sorted(illuminants)) or known.illuminants,
-        )
-        neutral, white = self.numbers("AsShotNeutral", 3), self.numbers("AsShotWhiteXY", 2)
-        if neutral is not None and neutral.min() > 0:
-            return replace(color, as_shot=usable_gains(1 / neutral))
-        if white is not None and white.min() > 0 and white.sum() < 1:
-            return replace(color, as_shot=color.gains_for((white[0], white[1])))
+def _color(dng: Dng) -> CameraColor:
+    color = with_dng_color(dng, CameraColor())
+    if color.illuminants or dng.raw.photometric != CFA:
         return color
+    return with_dng_color(dng, libraw.color_of(dng.data))  # it may know the camera by its name
 
-    def _noise(self) -> Noise | None:
-        values = self.numbers("NoiseProfile")
-        if values is None or len(values) not in (2, 6, 8) or not values.max() > 0:
-            return None
-        a, b = np.resize(values.clip(0, 1), (3, 2)).T.tolist()
-        return Noise(tuple(a), tuple(b))
 
-    def complete(self, capture: Capture, corner: Size) -> Capture:
-        """Add the crop, baseline exposure, noise and opcodes."""
-        active = self._active_area().moved(-corner[0], -corner[1])
-        left, top = self.numbers_or("DefaultCropOrigin", 0, 0).round().astype(int).tolist()
-        width, height = self.numbers_or("DefaultCropSize", 0, 0).round().astype(int).tolist()
-        crop = Region(top, left, top + height, left + width).moved(*active[:2])
-        stops = self.numbers_or("BaselineExposure", 0) + self.numbers_or(
-            "BaselineExposureOffset", 0
+def _crop(dng: Dng, active: Region) -> Region | None:
+    """The default crop, or within it the one that the user chose in the camera."""
+    if not (dng.has("DefaultCropSize") or dng.has("DefaultUserCrop")):
+        return None
+    origin = dng.numbers_or("DefaultCropOrigin", 0, 0)[::-1]
+    size = dng.numbers_or("DefaultCropSize", *active.size[::-1])[::-1]
+    shares = dng.numbers_or("DefaultUserCrop", 0, 0, 1, 1).reshape(2, 2)
+    if not (shares.min() >= 0 and shares.max() <= 1 and (shares[0] < shares[1]).all()):
+        shares = np.array([[0, 0], [1, 1]])
+    corners = origin.round() + (shares * size).round()
+    return Region(*map(int, corners.flat)).moved(active.top, active.left)
+
+
+def _pixel_aspect(dng: Dng) -> float:
+    width, height = dng.numbers_or("DefaultScale", 1, 1).tolist()
+    square = min(width, height) <= 0 or math.isclose(width, height, rel_tol=_SQUARE_ENOUGH)
+    return 1.0 if square else width / height
+
+
+def _baseline_exposure(dng: Dng) -> float:
+    [stops] = dng.numbers_or("BaselineExposure", 0) + dng.numbers_or("BaselineExposureOffset", 0)
+    if abs(stops) > _MAX_BASELINE_STOPS:
+        raise FileError(f"the baseline exposure of {stops:g} stops is out of range")
+    return float(stops)
+
+
+def _noise(dng: Dng) -> Noise | None:
+    values = dng.numbers("NoiseProfile")
+    if values is None or len(values) not in (2, 6, 8) or not values.max() > 0:
+        return None
+    a, b = np.resize(values.clip(0, 1), (3, 2)).T.tolist()
+    return Noise(tuple(a), tuple(b))
+
+
+def _gain_table(dng: Dng, active: Region) -> GainTable | None:
+    block = dng.block(_GAIN_TABLE_2) or dng.block(_GAIN_TABLE)
+    if not block:
+        return None
+    head = struct.Struct(dng.byte_order + "2I4dI5f")
+    more = struct.Struct(dng.byte_order + "I3f")
+    rows, columns, *placement, depth = head.unpack_from(block)[:7]
+    weights = np.array(head.unpack_from(block)[7:])
+    start, dtype, gamma = head.size, "f4", 1.0
+    if dng.block(_GAIN_TABLE_2):
+        kind, gamma, least, most = more.unpack_from(block, start)
+        start += more.size
+        dtype = _GAIN_TYPES[kind]
+    stored = np.frombuffer(block, dng.byte_order + dtype, rows * columns * depth, start)
+    gains = stored.astype(np.float32).reshape(rows, columns, depth)
+    if stored.dtype.kind == "u":
+        gains = least + (most - least) / np.iinfo(stored.dtype).max * gains
+    finite = np.isfinite([*placement, *weights, gamma]).all()
+    if not (finite and gamma > 0 and gains.size and 0 <= gains.min() <= gains.max() <= MAX_GAIN**2):
+        raise FileError("the DNG's gain table is damaged")
+    spacing = np.maximum(np.multiply(placement[:2], active.size), 1e-3)
+    origin = np.multiply(placement[2:], active.size) + active[:2] - 0.5
+    return GainTable(gains, tuple(origin), tuple(spacing), weights, gamma)
+
+
+def _left_out(dng: Dng) -> list[str]:
+    """What else the file holds that would change the picture."""
+    parts = [words for tag, words in _PROFILE_PARTS.items() if dng.has(tag)]
+    kinds = {page.subfiletype for page in dng.pages}
+    if _TRANSPARENCY_MASK in kinds:
+        parts.append("transparency mask")
+    if _ENHANCED_PICTURE in kinds:
+        parts.append("enhanced picture")
+    if len(sensor_pages(dng.pages)) > 1:
+        parts.append("further frames")
+    notes = [f"left out the DNG's {', '.join(parts)}"] if parts else []
+    if dng.integer_or("ColorimetricReference", 0):
+        notes.append("the DNG holds a finished picture, which needs no tone curve: use --linear")
+    return notes
+
+
+def _described(dng: Dng, capture: Capture, area: Region) -> Capture:
+    """With all that does not depend on how the pixels were decoded."""
+    active = dng.active_area.moved(-area.top, -area.left)
+    orientation = dng.integer_or("Orientation", 1)
+    capture = replace(
+        capture,
+        flip=ORIENTATIONS.index(orientation) if orientation in ORIENTATIONS else 0,
+        pixel_aspect=_pixel_aspect(dng),
+        crop=_crop(dng, active),
+        noise=_noise(dng),
+        gain_table=_gain_table(dng, active),
+    )
+    stored = whole(dng.size).moved(-area.top, -area.left)
+    for number, frame in ((1, stored), (2, active), (3, active)):
+        if block := dng.block(f"OpcodeList{number}"):
+            capture = with_opcodes(capture, block, number, frame)
+    return capture
+
+
+def _through_libraw(dng: Dng) -> Capture:
+    """For sensors of four colors, or with staggered sites."""
+    capture = libraw.read_bytes(dng.data)
+    area = libraw.visible_area(dng.data, dng.size)
+    if area and area.size == capture.size:  # otherwise LibRaw has stretched or turned it
+        return _described(dng, capture, area)
+    return capture
+
+
+def _by_tags(dng: Dng, cfa: Cfa | None, given: Cfa | None) -> Capture:
+    area = _visible_area(dng, given or cfa)
+    stored = stored_pixels(dng)
+    masked = _masked(dng, stored, area) if cfa else None
+    if cfa:
+        cfa = given or cfa.starting_at(
+            area.top - dng.active_area.top, area.left - dng.active_area.left
         )
-        if abs(stops[0]) > 16:
-            raise FileError(f"the baseline exposure of {stops[0]:g} stops is out of range")
-        capture = replace(
-            capture, crop=crop, baseline_exposure=float(stops[0]), noise=self._noise()
-        )
-        stored = whole((self.raw.imagelength, self.raw.imagewidth)).moved(-corner[0], -corner[1])
-        done = ("MapPolynomial",) if self.raw.compression == LOSSY_JPEG else ()  # by LibRaw
-        for number, frame in ((1, stored), (2, active), (3, active)):
-            if isinstance(data := self.value(f"OpcodeList{number}"), bytes) and data:
-                capture = with_opcodes(capture, data, number, frame, done)
-        return capture
+    pixels = np.ascontiguousarray(stored[area.slices])
+    capture = Capture(pixels, cfa, _levels(dng, area, masked), _color(dng), masked=masked)
+    return _described(dng, capture if cfa else capture.noting(libraw.NO_MOSAIC), area)
+
+
+def read_dng(dng: Dng, given: Cfa | None) -> Capture:
+    """A filter array that is `given` takes the place of the tag's, which need not make sense."""
+    check_segments(dng)
+    cfa = _cfa(dng) if dng.channels == 1 else None
+    four_colors = dng.numbers("ColorMatrix1", 12) is not None
+    if dng.channels == 1 and given and not four_colors:
+        cfa = given
+    if cfa or (dng.channels == 3 and dng.raw.photometric != CFA):
+        capture = _by_tags(dng, cfa, given)
+    else:
+        capture = _through_libraw(dng)
+    return replace(capture, baseline_exposure=_baseline_exposure(dng)).noting(*_left_out(dng))

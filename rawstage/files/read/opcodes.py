@@ -10,6 +10,7 @@ from rawstage.core.arrays import Floats, Integers, Pixels
 from rawstage.core.capture import Capture, GainMap, Warp
 from rawstage.core.regions import Region, whole
 from rawstage.errors import FileError
+from rawstage.files.read.value_opcodes import VALUE_OPCODES, with_values_changed
 
 NAMES = dict(
     enumerate(
@@ -19,12 +20,15 @@ NAMES = dict(
         1,
     )
 )
-MAX_OPCODES, MAX_GAIN, VIGNETTE_POINTS = 256, 256, 129
+MAX_OPCODES = 256
+MAX_GAIN = 256
+VIGNETTE_POINTS = 129
 MAX_BAD_SHARE = 0.05  # more "bad" pixels than this are the picture itself
 
 
 def _opcodes(data: bytes) -> Iterator[tuple[str, bytes]]:
-    [count], offset = struct.unpack_from(">I", data), 4
+    [count] = struct.unpack_from(">I", data)
+    offset = 4
     if count > MAX_OPCODES:
         raise ValueError("too many opcodes")
     for _ in range(count):
@@ -47,7 +51,8 @@ def _gain_map(body: bytes, frame: Region, colors: int) -> GainMap:
     )
     *placement, depth = struct.unpack_from(">4dI", body, 40)
     stored = np.frombuffer(body, ">f4", rows * columns * depth, 76).reshape(rows, columns, depth)
-    stored, gains = _checked_gains(stored), np.ones((colors, rows, columns), np.float32)
+    stored = _checked_gains(stored)
+    gains = np.ones((colors, rows, columns), np.float32)
     for color in range(plane, min(plane + planes, colors)):
         gains[color] = stored[..., min(color - plane, depth - 1)]
     if not np.abs(placement).max() < 1e6:
@@ -73,7 +78,8 @@ def _vignette(body: bytes, frame: Region) -> GainMap:
     center, radius = _optical_center(x, y, frame)
     steps = np.linspace(-1, 1, VIGNETTE_POINTS) ** 2
     gains = np.polyval([*terms[::-1], 1], np.minimum(steps[:, None] + steps, 1))
-    spacing, origin = 2 * radius / (VIGNETTE_POINTS - 1), (center[0] - radius, center[1] - radius)
+    spacing = 2 * radius / (VIGNETTE_POINTS - 1)
+    origin = (center[0] - radius, center[1] - radius)
     return GainMap(_checked_gains(gains[None]), origin, (spacing, spacing), frame)
 
 
@@ -87,8 +93,9 @@ def _warp(body: bytes, frame: Region) -> Warp:
 
 def pixels_equal_to(mosaic: Pixels, value: int) -> Integers:
     found = mosaic == value
-    few = np.count_nonzero(found) <= MAX_BAD_SHARE * mosaic.size
-    return np.column_stack(np.divmod(np.flatnonzero(found & few), mosaic.shape[1]))
+    if np.count_nonzero(found) > MAX_BAD_SHARE * mosaic.size:
+        return np.zeros((0, 2), int)
+    return np.column_stack(np.divmod(np.flatnonzero(found), mosaic.shape[1]))
 
 
 def _listed_pixels(body: bytes, frame: Region, visible: Region) -> Integers:
@@ -108,31 +115,30 @@ def _listed_pixels(body: bytes, frame: Region, visible: Region) -> Integers:
 
 
 def _with_opcode(capture: Capture, name: str, body: bytes, frame: Region, number: int) -> Capture:
-    mosaic = capture.pattern is not None
+    """List 1 is for stored values, 2 for linear light, and 3 for that after demosaicing."""
+    colors = 1 if capture.cfa and (number == 2 or capture.cfa.is_monochrome) else 3
     if name == "GainMap" and number > 1:
-        gain_map = _gain_map(body, frame, 1 if number == 2 and capture.pattern else 3)
-        return replace(capture, gain_maps=(*capture.gain_maps, gain_map))
+        return replace(capture, gain_maps=(*capture.gain_maps, _gain_map(body, frame, colors)))
     if name == "FixVignetteRadial" and number > 1:
         return replace(capture, gain_maps=(*capture.gain_maps, _vignette(body, frame)))
     if name == "WarpRectilinear" and capture.warp is None:
         return replace(capture, warp=_warp(body, frame))
-    if name == "FixBadPixelsConstant" and mosaic:
+    if name in VALUE_OPCODES and number > 1 and colors == len(capture.levels.white):
+        return with_values_changed(capture, name, body, frame)
+    if name == "FixBadPixelsConstant" and capture.cfa:
         found = pixels_equal_to(capture.pixels, *struct.unpack_from(">I", body))
-    elif name == "FixBadPixelsList" and mosaic:
+    elif name == "FixBadPixelsList" and capture.cfa:
         found = _listed_pixels(body, frame, whole(capture.size))
     else:
-        return replace(capture, notes=(*capture.notes, f"skipped the DNG opcode {name}"))
+        return capture.noting(f"skipped the DNG opcode {name}")
     return replace(capture, bad_pixels=np.concatenate([capture.bad_pixels, found]))
 
 
-def with_opcodes(
-    capture: Capture, data: bytes, number: int, frame: Region, done: tuple[str, ...] = ()
-) -> Capture:
+def with_opcodes(capture: Capture, data: bytes, number: int, frame: Region) -> Capture:
     """Take in list `number`, whose image is `frame` in the capture's own coordinates."""
     try:
         for name, body in _opcodes(data):
-            if name not in done:
-                capture = _with_opcode(capture, name, body, frame, number)
+            capture = _with_opcode(capture, name, body, frame, number)
     except (ValueError, OverflowError, struct.error) as error:
         raise FileError(f"DNG opcode list {number} is damaged ({error})") from error
-    return replace(capture, notes=tuple(dict.fromkeys(capture.notes)))
+    return capture

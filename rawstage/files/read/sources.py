@@ -1,50 +1,151 @@
 """Reads any source into a `Capture`, with the user's overrides."""
 
+import os
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import rawpy
 
+from rawstage.core.arrays import Pixels
+from rawstage.core.camera_color import UNCOLORED
 from rawstage.core.capture import Capture, Levels
-from rawstage.errors import FileError
-from rawstage.files.read.bare import bare_capture, bare_mosaic
-from rawstage.files.read.raw import Source, contents, read_raw
+from rawstage.core.cfa import Cfa
+from rawstage.core.keywords import with_options
+from rawstage.errors import FileError, InputError
+from rawstage.files.metadata.reading import with_sidecars
+from rawstage.files.read.bare import Stack, bare_capture, given_white
+from rawstage.files.read.contents import Stored, all_of, opened, parsing
+from rawstage.files.read.frames import Frame, stack_in
+from rawstage.files.read.libraw import MADE_BY_LIBRAW
+from rawstage.files.read.raw import Source, read_open_image, read_raw
 from rawstage.options import Overrides, build
+from rawstage.parsing import checked, number
 
 
-def read(
-    source: Source | Capture,
-    pattern: str | None = None,
-    black: object = None,
-    white: float | None = None,
-) -> Capture:
-    """Read a path, bytes, binary file or open rawpy image. `pattern` is for bare mosaics."""
-    return read_capture(
-        source, build(Overrides, {"pattern": pattern, "black": black, "white": white})
-    )
+def _passed_over(capture: Capture, options: str, reason: str) -> Capture:
+    return capture.noting(f"passed over {options}: {reason}")
+
+
+def _with_pattern(capture: Capture, pattern: str) -> Capture:
+    if capture.cfa is None:
+        return _passed_over(
+            capture, "the pattern given", "this is no mosaic of red, green and blue"
+        )
+    return replace(capture, cfa=Cfa.named(pattern))
+
+
+def _with_levels(capture: Capture, overrides: Overrides) -> Capture:
+    if MADE_BY_LIBRAW in capture.notes:
+        return _passed_over(capture, "the levels given", "LibRaw has applied the file's own")
+    levels = capture.levels
+    if overrides.black is not None:
+        black = np.array(overrides.black, float)
+        side = capture.cfa.side if capture.cfa else 1
+        if black.size not in (1, side**2):
+            sites = f"one for each of the {side**2} sites" if side > 1 else "no more"
+            raise FileError(f"give one black level, or {sites}: not {black.size}")
+        black = black.reshape((side, side) if black.size > 1 else (1, 1))
+        levels = Levels(np.stack([black] * len(levels.white)), levels.white)
+    if white := given_white(overrides):
+        levels = replace(levels, white=np.full(len(levels.white), white))
+    return replace(capture, levels=levels)
+
+
+def _overridden(capture: Capture, overrides: Overrides) -> Capture:
+    if overrides.pattern:
+        capture = _with_pattern(capture, overrides.pattern)
+    if overrides.black is not None or given_white(overrides):
+        capture = _with_levels(capture, overrides)
+    if capture.cfa and capture.cfa.is_monochrome:
+        capture = replace(capture, color=UNCOLORED)
+        if overrides.matrix is not None:
+            capture = _passed_over(capture, "the matrix given", "the sensor is monochrome")
+    elif overrides.matrix is not None:
+        to_srgb = np.array(overrides.matrix).reshape(3, 3)
+        capture = replace(capture, color=capture.color.with_matrix(to_srgb))
+    black = capture.levels.black.max((1, 2))
+    white = capture.levels.white
+    if not (black < white).all():
+        raise FileError(
+            f"the white level, {white.min():g}, is not above the black level, {black.max():g}"
+        )
+    return capture
+
+
+def _frame_of(stack: Stack, index: int | None) -> Capture:
+    if index is None and stack.length != 1:
+        raise FileError(
+            f"holds {stack.length} frames: convert writes them all, and read takes one with frame="
+        )
+    if index is not None and index >= stack.length:
+        raise FileError(f"there is no frame={index}: they count from 0 to {stack.length - 1}")
+    return stack.capture(index or 0)
+
+
+def _from_file(source: Stored, overrides: Overrides, frame: int | None) -> Capture:
+    with opened(source) as file, parsing():
+        stack = stack_in(file, overrides) or Stack(1, lambda _: read_raw(all_of(file), overrides))
+        capture = _frame_of(stack, frame)
+    if isinstance(source, str | os.PathLike):
+        capture = with_sidecars(capture, Path(source))
+    return capture if stack.headerless else _without_layout(capture, overrides)
+
+
+def _without_layout(capture: Capture, overrides: Overrides) -> Capture:
+    if not overrides.layout:
+        return capture
+    return _passed_over(capture, ", ".join(overrides.layout), "this is no headerless dump")
+
+
+def _from_array(array: Pixels, overrides: Overrides) -> Capture:
+    try:
+        return _overridden(_without_layout(bare_capture(array, overrides), overrides), overrides)
+    except FileError as error:  # in Python, the options have no dashes
+        raise InputError(str(error).replace("--", "")) from None
 
 
 def read_capture(
     source: Source | Capture, overrides: Overrides, frame: int | None = None
 ) -> Capture:
-    pattern, black, white = overrides
+    """`frame` counts from 0. Without it, a file of several frames is refused."""
+    if isinstance(source, np.ndarray):
+        return _from_array(source, overrides)
     if isinstance(source, Capture):
-        capture = source
+        capture = _without_layout(source, overrides)
     elif isinstance(source, rawpy.RawPy):
-        capture = read_raw(source)
+        capture = _without_layout(read_open_image(source, overrides), overrides)
     else:
-        data = contents(source)
-        mosaic = bare_mosaic(data) if pattern or data.startswith(b"\x93NUMPY") else None
-        capture = read_raw(data) if mosaic is None else bare_capture(mosaic, pattern, white)
-    levels = capture.levels
-    if (black is not None or white is not None) and capture.pattern is None:
-        note = "passed over the black and white levels given: they are for Bayer mosaics"
-        return replace(capture, notes=(*capture.notes, note))
-    if black is not None:
-        levels = Levels.uniform(black, levels.white)
-    if white is not None:
-        levels = replace(levels, white=np.array([white], float))
-    if not (levels.black.max((1, 2)) < levels.white).all():
-        top, bottom = levels.white.min(), levels.black.max()
-        raise FileError(f"the white level, {top:g}, is not above the black level, {bottom:g}")
-    return replace(capture, levels=levels)
+        capture = _from_file(
+            source, overrides, source.index if isinstance(source, Frame) else frame
+        )
+    return _overridden(capture, overrides)
+
+
+@with_options(Overrides)
+def read(
+    source: Source | Capture, *given: Overrides, frame: int | None = None, **options: Any
+) -> Capture:
+    """Read the sensor's counts, with all that is known of them. `develop` takes the result.
+
+    Args:
+        source: A path, bytes, a binary file, an open rawpy image, or an array: a mosaic of
+            [rows, columns], or linear camera RGB of [rows, columns, 3].
+        frame: Which one to read of a file that holds several, counting from 0.
+
+    Returns:
+        A capture. Its `pixels` are in counts, from `levels.black` to `levels.white`.
+
+    Example:
+        >>> mosaic = np.full((48, 64), 1000, np.uint16)
+        >>> capture = rawstage.read(mosaic, pattern="GRBG", black=64, white=4095)
+        >>> capture.size, capture.pattern
+        ((48, 64), 'GRBG')
+    """
+    overrides = given[0] if given else build(Overrides, options)
+    if frame is not None:
+        frame = checked("frame", frame, number(0, 1e9, int))
+    capture = read_capture(source, overrides, frame)
+    # Some pixels are a view of the file's bytes, which the caller could not change.
+    return replace(capture, pixels=np.require(capture.pixels, requirements=["WRITEABLE"]))

@@ -19,7 +19,8 @@ from rawstage.errors import FileError
 from rawstage.files.metadata import exif
 from rawstage.files.metadata.directory import LONG
 from rawstage.files.metadata.stamp import SOFTWARE, Stamp
-from rawstage.files.read.dng import ILLUMINANTS, LINEAR_RAW
+from rawstage.files.read.dng_color import ILLUMINANTS
+from rawstage.files.read.dng_tags import LINEAR_RAW
 from rawstage.files.write import tiff
 
 PREVIEW_SIDE = 1024

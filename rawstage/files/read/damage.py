@@ -1,0 +1,79 @@
+"""Finds files that were copied only in part: cut short, or with zeros where data should be."""
+
+from collections.abc import Callable
+
+import numpy as np
+import rawpy
+
+from rawstage.core.arrays import Mask, Pixels
+from rawstage.core.capture import Capture
+from rawstage.core.regions import whole
+from rawstage.errors import FileError
+
+_LEAST_SHARE = 0.003  # of a file or a picture: fewer zeros than this are padding or dead lines
+_LEAST_BYTES = 1024
+_SAMPLED_ROWS = 512
+_RUN = 32  # pixels in a row, which noise never takes to zero all together
+_SAFE_BYTES = 64  # zeros that may still belong to the last pixels
+_ABRUPT = 0.9
+_ZERO_FILLED = "damaged: part of the sensor data is all zeros, as a copy that stopped leaves it"
+
+
+def check_whole(data: bytes, end: int) -> None:
+    if end > len(data):
+        raise FileError(
+            f"cut short: the sensor data ends at byte {end:,}, the file at {len(data):,}"
+        )
+
+
+def _lit(pixels: Pixels) -> Mask:
+    return np.asarray(pixels.any(2) if pixels.ndim == 3 else pixels != 0)
+
+
+def _has_dead_stretches(capture: Capture) -> bool:
+    """A sensor with a black level gives that in the dark, not 0."""
+    if capture.levels.black.min() < 1:
+        return False
+    inside = capture.pixels[(capture.crop or whole(capture.size)).slices]
+    columns = inside.shape[1] // _RUN * _RUN
+    lit = _lit(inside[:: -max(len(inside) // _SAMPLED_ROWS, 1), :columns])
+    return not lit.all() and float(np.mean(~lit.reshape(-1, _RUN).any(1))) > _LEAST_SHARE
+
+
+def _fades_to_black(capture: Capture, affected: Mask) -> bool:
+    """Where black is 0, so is a dark scene. But only a copy breaks off in the middle of a row."""
+    lit = _lit(capture.pixels)
+    if capture.levels.black.min() >= 1 or lit[affected].any():
+        return False
+    row = int(np.argmax(affected.any(1)))
+    rows_with_light = np.flatnonzero(lit[: row + 1].any(1))
+    if len(rows_with_light) < 2:
+        return True
+    before, last = lit[rows_with_light[-2:]]
+    above_the_zeros = before[np.flatnonzero(last)[-1] + 1 :]
+    return len(above_the_zeros) < _RUN // 4 or above_the_zeros.mean() < _ABRUPT
+
+
+def check_for_zeros(
+    data: bytes, end: int, capture: Capture, decode: Callable[[bytes], Capture]
+) -> None:
+    """`end` is where the sensor data ends at the latest.
+
+    Many cameras pad their files with zeros. Those can be told from lost data in any compression:
+    put other bytes in their place, and the picture stays the same.
+    """
+    zeros = bytes(max(int(_LEAST_SHARE * end), _LEAST_BYTES))
+    if _has_dead_stretches(capture) and zeros in data:
+        raise FileError(_ZERO_FILLED)
+    if not data.endswith(zeros, 0, end):
+        return
+    start = len(data[:end].rstrip(b"\0")) + _SAFE_BYTES
+    try:
+        other = decode(data[:start].ljust(end, b"\1") + data[end:])
+    except (FileError, rawpy.LibRawError) as error:
+        raise FileError(_ZERO_FILLED) from error
+    if other.pixels.shape != capture.pixels.shape:
+        return  # they were tags
+    affected = _lit(other.pixels != capture.pixels)
+    if affected.mean() > _LEAST_SHARE and not _fades_to_black(capture, affected):
+        raise FileError(_ZERO_FILLED)

@@ -1,0 +1,90 @@
+"""Headerless frames, as sensors and boards write them: plain words, or MIPI CSI-2 packing."""
+
+import math
+from typing import BinaryIO
+
+import numpy as np
+
+from rawstage.core.arrays import Bytes, Pixels
+from rawstage.core.capture import Capture
+from rawstage.errors import FileError
+from rawstage.files.read.bare import Stack, bare_capture
+from rawstage.files.read.contents import check_size, length_of
+from rawstage.options import Overrides
+from rawstage.parsing import width_and_height
+
+_USUAL_ASPECTS = np.array([16 / 9, 4 / 3, 3 / 2, 1, 16 / 10, 5 / 4])
+_MAX_ASPECT = 2.5  # of the sizes to suggest
+_SUGGESTIONS = 4
+
+
+def _group(overrides: Overrides) -> tuple[int, int]:
+    """The fewest pixels that fill whole bytes, and how many bytes those are."""
+    bits = overrides.bits or 16
+    if overrides.packing != "mipi":
+        return 1, next(size for size in (1, 2, 4) if bits <= 8 * size)
+    pixels = 8 // math.gcd(bits, 8)
+    return pixels, pixels * bits // 8
+
+
+def fitting_sizes(length: int, overrides: Overrides) -> str:
+    """Says which sizes fill so many bytes, those of the usual shapes first."""
+    group_pixels, group_bytes = _group(overrides)
+    total = max(length, 0) // group_bytes * group_pixels
+    widths = np.arange(max(math.isqrt(total), 1), math.sqrt(total * _MAX_ASPECT) + 1, dtype=int)
+    widths = widths[(total % widths == 0) & (widths % max(group_pixels, 2) == 0)]
+    if length % group_bytes or not len(widths):
+        return "no usual size fills them, so --bits, --packing, --stride or --offset may be needed"
+    oddness = np.abs(np.log(widths[:, None] ** 2 / total / _USUAL_ASPECTS)).min(1).round(3)
+    likeliest = widths[np.lexsort((-widths, oddness))][:_SUGGESTIONS]
+    return "sizes that would fit: " + ", ".join(f"{each}x{total // each}" for each in likeliest)
+
+
+def _unpacked(groups: Bytes, pixels: int, bits: int) -> Pixels:
+    """Each pixel has a byte for its high bits. The low bits follow, the first pixel's lowest."""
+    spare = bits - 8
+    low = np.zeros(groups.shape[:2], np.uint32)
+    for place in range(pixels, groups.shape[2]):
+        low |= groups[..., place].astype(np.uint32) << 8 * (place - pixels)
+    values = groups[..., :pixels].astype(np.uint16) << spare
+    for pixel in range(pixels):
+        values[..., pixel] |= (low >> spare * pixel & 2**spare - 1).astype(np.uint16)
+    return values.reshape(len(values), -1)
+
+
+def _misfit(length: int, rows: int, stride: int, overrides: Overrides) -> FileError:
+    advice = [fitting_sizes(length, overrides)]
+    if length > rows * stride and length % (rows * stride) == 0:
+        advice.append(f"if it holds {length // (rows * stride)} frames, save each as a file")
+    elif length > rows * stride and length % rows == 0:
+        advice.append(f"or give --stride {length // rows}")
+    elif length > rows * stride:
+        advice.append(f"or give --offset {overrides.offset + length - rows * stride}")
+    needed = f"{rows} rows of {stride:,} bytes need {rows * stride:,}"
+    return FileError(f"there are {max(length, 0):,} bytes, but {needed}; {'; '.join(advice)}")
+
+
+def dump_stack(file: BinaryIO, overrides: Overrides) -> Stack:
+    """One frame. Were several allowed, a size that is wrong by half would pass unnoticed."""
+    columns, rows = width_and_height(overrides.size)
+    check_size(rows, columns)
+    group_pixels, group_bytes = _group(overrides)
+    row_bytes = math.ceil(columns / group_pixels) * group_bytes
+    stride = overrides.stride or row_bytes
+    if stride < row_bytes:
+        raise FileError(f"a row needs {row_bytes:,} bytes, which is more than the stride")
+    length = length_of(file) - overrides.offset
+    if length not in (rows * stride, (rows - 1) * stride + row_bytes):  # the last may be unpadded
+        raise _misfit(length, rows, stride, overrides)
+
+    def capture(_: int) -> Capture:
+        file.seek(overrides.offset)
+        stored = np.ndarray((rows, row_bytes), np.uint8, file.read(length), strides=(stride, 1))
+        if group_pixels > 1:
+            groups = stored.reshape(rows, -1, group_bytes)
+            pixels = _unpacked(groups, group_pixels, 8 * group_bytes // group_pixels)[:, :columns]
+        else:
+            pixels = stored.view(f"{'>' if overrides.byte_order == 'big' else '<'}u{group_bytes}")
+        return bare_capture(pixels, overrides)
+
+    return Stack(1, capture, headerless=True)

@@ -1,0 +1,126 @@
+"""FITS, as the programs that run astronomy cameras write it. Read through astropy."""
+
+import contextlib
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime
+from fractions import Fraction
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from rawstage.core.arrays import Pixels
+from rawstage.core.capture import Capture, Metadata
+from rawstage.core.cfa import MONOCHROME, Cfa
+from rawstage.core.identity import Camera
+from rawstage.errors import FileError, InputError, extra
+from rawstage.files.read.bare import Stack, bare_capture
+from rawstage.files.read.contents import check_size
+from rawstage.options import Overrides
+
+Header = Mapping[str, Any]
+
+_MAX_SCALED_VALUE = 16  # floats run to about 1 or to 65535; a flat can lift them well past 1
+_MAX_DENOMINATOR = 10**6
+
+
+def _number(header: Header, *keywords: str) -> float | None:
+    """Of the first keyword that has one. Some programs write numbers as text."""
+    for keyword in keywords:
+        with contextlib.suppress(KeyError, TypeError, ValueError):
+            return float(header[keyword])
+    return None
+
+
+def _text(header: Header, keyword: str) -> str:
+    value = header.get(keyword)
+    return value.strip() if isinstance(value, str) else ""
+
+
+def _pattern(header: Header) -> str:
+    """At the top left of the upright picture, which is where BAYERPAT describes it."""
+    letters = (_text(header, "BAYERPAT") or _text(header, "COLORTYP")).upper()
+    if letters in ("", "NONE", "MONO", "MONOCHROME"):
+        return MONOCHROME.name
+    try:
+        Overrides(pattern=letters)
+    except InputError:
+        raise FileError(f"the Bayer pattern {letters!r} is unknown; give --pattern") from None
+    down = _number(header, "YBAYROFF", "BAYOFFY") or 0
+    across = _number(header, "XBAYROFF", "BAYOFFX") or 0
+    return Cfa(letters).starting_at(int(down), int(across)).pattern
+
+
+def _white(header: Header, pixels: Pixels) -> float:
+    """Cameras of fewer bits have their counts shifted up to fill 16."""
+    if saturation := _number(header, "SATURATE"):
+        return saturation
+    if pixels.dtype.itemsize == 1:
+        return 255
+    peak = float(pixels.max())
+    if pixels.dtype.kind == "f" and peak < _MAX_SCALED_VALUE:
+        return 1
+    return max(65535, peak)
+
+
+def _metadata(header: Header) -> Metadata:
+    """The gain stands in for the ISO speed, so that darks and noise levels are matched by it."""
+    model = _text(header, "INSTRUME")
+    telescope = _text(header, "TELESCOP")
+    seconds = _number(header, "EXPTIME", "EXPOSURE")
+    focal_length = _number(header, "FOCALLEN")
+    tags: dict[str, Any] = {"Model": model, "LensModel": telescope}
+    for name, value in (("ExposureTime", seconds), ("FocalLength", focal_length)):
+        if value and 0 < value < _MAX_DENOMINATOR:
+            tags[name] = (
+                Fraction(value).limit_denominator(_MAX_DENOMINATOR if value < 1 else 1000),
+            )
+    with contextlib.suppress(ValueError):
+        taken = datetime.fromisoformat(_text(header, "DATE-OBS"))
+        tags["DateTimeOriginal"] = taken.strftime("%Y:%m:%d %H:%M:%S")
+        tags["OffsetTimeOriginal"] = "+00:00"
+    return Metadata(
+        camera=Camera(model=model),
+        lens=telescope,
+        iso=_number(header, "ISOSPEED", "GAIN"),
+        exposure_time=seconds,
+        focal_length=focal_length or None,
+        tags={name: value for name, value in tags.items() if value},
+    )
+
+
+def _capture(pixels: Pixels, header: Header, overrides: Overrides) -> Capture:
+    if _text(header, "ROWORDER").upper() == "BOTTOM-UP":
+        pixels = pixels[::-1]
+    blank = np.argwhere(~np.isfinite(pixels)) if pixels.dtype.kind == "f" else np.zeros((0, 2), int)
+    if len(blank):
+        pixels = np.nan_to_num(pixels, posinf=0, neginf=0)
+    notes: tuple[str, ...] = ()
+    if pixels.ndim == 2 and overrides.pattern is None:
+        overrides = replace(overrides, pattern=_pattern(header))
+        if overrides.pattern == MONOCHROME.name:
+            notes = ("no Bayer pattern in the header: taking the frame for monochrome",)
+    capture = bare_capture(pixels, overrides, _white(header, pixels))
+    return replace(capture, metadata=_metadata(header), bad_pixels=blank[:, :2], notes=notes)
+
+
+def fits_stack(file: BinaryIO, overrides: Overrides) -> Stack:
+    """Of the first image. A cube is a frame to each plane, unless it is red, green and blue."""
+    fits = extra("astropy.io.fits", "fits")
+    with warnings.catch_warnings(action="ignore"):  # few programs keep to the standard
+        units = fits.open(file, memmap=False)
+        image = next((unit for unit in units if unit.is_image and len(unit.shape) >= 2), None)
+        if image is None or len(image.shape) > 3:
+            raise FileError("the FITS file holds no picture of two or three axes")
+        header = dict(units[0].header) | dict(image.header)
+    check_size(*image.shape[-2:])
+    cube = len(image.shape) == 3
+    is_rgb = cube and image.shape[0] == 3 and not (overrides.pattern or "BAYERPAT" in header)
+
+    def capture(index: int) -> Capture:
+        if is_rgb:
+            return _capture(np.moveaxis(image.data, 0, -1), header, overrides)
+        return _capture(image.section[index] if cube else image.data, header, overrides)
+
+    return Stack(image.shape[0] if cube and not is_rgb else 1, capture)

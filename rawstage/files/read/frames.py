@@ -1,0 +1,78 @@
+"""Tells which kind of file a source is, and how many frames it holds."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from rawstage.errors import naming
+from rawstage.files.read import bare
+from rawstage.files.read.contents import (
+    TIFF_MAGIC,
+    check_could_be_raw,
+    has_camera_header,
+    head_of,
+    opened,
+    parsing,
+)
+from rawstage.files.read.dumps import dump_stack
+from rawstage.files.read.fits import fits_stack
+from rawstage.options import Overrides, PathName
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One frame of a file. It can stand wherever the file's path can."""
+
+    path: Path
+    index: int | None = None  # from 0; None where the file has only the one
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
+
+    def __str__(self) -> str:
+        return str(self.path) if self.index is None else f"{self.path}, frame {self.index + 1}"
+
+    @property
+    def name(self) -> str:
+        return str(Frame(Path(self.path.name), self.index))
+
+
+def stack_in(file: BinaryIO, overrides: Overrides) -> bare.Stack | None:
+    """The frames of a file that no camera wrote. None for what may be a camera's RAW file."""
+    head = head_of(file)
+    if overrides.size and overrides.offset:  # whatever header it has is to be skipped
+        return dump_stack(file, overrides)
+    if head.startswith(b"\x93NUMPY"):
+        return bare.npy_stack(file, overrides)
+    if head.startswith(b"SIMPLE  ="):
+        return fits_stack(file, overrides)
+    if head.startswith(b"\x89PNG"):
+        return bare.png_stack(file, overrides)
+    if header := bare.PGM_HEADER.match(head):
+        return bare.pgm_stack(file, header, overrides)
+    if head.startswith(TIFF_MAGIC) and overrides.pattern:
+        stack = bare.tiff_stack(file, overrides)
+        if stack:
+            return stack
+    if overrides.size and not has_camera_header(head):
+        return dump_stack(file, overrides)
+    check_could_be_raw(file)
+    return None
+
+
+def frame_count(path: PathName, overrides: Overrides) -> int:
+    """From the headers alone."""
+    with opened(path) as file, parsing():
+        stack = stack_in(file, overrides)
+        return stack.length if stack else 1
+
+
+def frames_in(paths: Iterable[PathName], overrides: Overrides) -> list[Frame]:
+    frames = []
+    for path in paths:
+        with naming(path):
+            count = frame_count(path, overrides)
+        frames += [Frame(Path(path), index if count > 1 else None) for index in range(count)]
+    return frames
