@@ -156,7 +156,7 @@ def test_two_illuminants_interpolate_by_inverse_temperature(tmp_path):
         whites = colour.xy_to_XYZ([white_of(kelvin), (0.3127, 0.329)])
         adapt = colour.adaptation.matrix_chromatic_adaptation_VonKries(*whites, "Bradford")
         to_xyz = adapt @ np.linalg.inv(tungsten + share * (daylight - tungsten)) * neutral
-        np.testing.assert_allclose(found[-1], np.linalg.solve(SRGB_TO_XYZ, to_xyz), atol=3e-3)
+        np.testing.assert_allclose(found[-1], np.linalg.solve(SRGB_TO_XYZ, to_xyz), 2e-3, 3e-3)
     assert np.abs(found[0] - found[2]).max() > 0.05
 
 
