@@ -1,11 +1,12 @@
 """The camera's look, found from previews of a known style; the fixed looks; the controls."""
 
 import io
+import subprocess
 
 import numpy as np
 import pytest
 import tifffile
-from helpers import flat, photograph, scene
+from helpers import flat, needs, photograph, scene
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -263,3 +264,15 @@ def test_linear_output_takes_no_look_and_says_so(tmp_path, option):
     plain = finished(photograph(tmp_path / "b.dng", SCENE), **{option: True})
     np.testing.assert_array_equal(finished(path, contrast=50, **{option: True}), plain)
     assert "takes no look or contrast" in notes(path, look="camera", contrast=50, **{option: True})
+
+
+@needs("darktable-cli")
+def test_a_dngs_lamps_are_not_magenta_in_darktable(tmp_path):
+    room = flat(0.05, 96, 96)
+    room[24:72, 24:72] = 9
+    [result] = rawstage.convert(
+        photograph(tmp_path / "a.dng", room), tmp_path / "out", format="dng"
+    )
+    settings = ["--core", "--configdir", tmp_path, "--cachedir", tmp_path]
+    subprocess.run(["darktable-cli", result.output, tmp_path / "a.png", *settings], check=True)
+    assert np.asarray(Image.open(tmp_path / "a.png"))[48, 48, :3].min() > 245

@@ -3,44 +3,21 @@
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from rawstage.core.arrays import Floats, Pixels
-from rawstage.core.camera_color import CameraColor, Illuminant
 from rawstage.core.spaces import SPACES
 from rawstage.core.tags import Tags
 from rawstage.files.metadata import catalog, exif, seal
 from rawstage.files.metadata.icc import icc_profile
 from rawstage.files.metadata.stamp import Stamp
-from rawstage.files.write.dng import EditorSettings, write_dng
+from rawstage.files.write.dng import write_dng
 from rawstage.files.write.tiff import write_tiff
-from rawstage.isp.color.matrix import Transform
 from rawstage.jobs.reruns import stamped_notes
-from rawstage.options import Options, OutputOptions
-from rawstage.pipeline import finish
-from rawstage.pipeline.framing import editor_crop, framed_tags
+from rawstage.options import OutputOptions
+from rawstage.pipeline.editor import editor_settings
+from rawstage.pipeline.framing import framed_tags
 from rawstage.pipeline.order import render
 from rawstage.pipeline.plan import Plan
 from rawstage.profiles import library
 from rawstage.runtime.driver import Rendering
-
-
-def _editor_settings(plan: Plan) -> EditorSettings:
-    options = plan.options
-    coloring = plan.coloring
-    headroom = plan.corrections.headroom()
-    stages = [Transform(plan.exposure * coloring.to_srgb), *finish.tone(Options())]
-
-    def preview(stored: Floats) -> Pixels:
-        light = np.minimum(stored * (coloring.gains * headroom), headroom)
-        return Rendering(light, stages, np.uint8, threads=options.threads).array()
-
-    gains = coloring.shot_gains if options.white_balance == "none" else coloring.gains
-    color = coloring.camera
-    if coloring.charted:
-        color = CameraColor(gains, (Illuminant.balanced_by(gains, coloring.to_srgb),))
-    crop = editor_crop(plan)
-    return EditorSettings(color, gains, np.log2(plan.exposure * headroom), plan.flip, crop, preview)
 
 
 def _tags(plan: Plan, options: OutputOptions, rendering: Rendering) -> Tags:
@@ -59,7 +36,7 @@ def write_output(
     rendering: Rendering | None = None,
 ) -> None:
     rendering = rendering or render(plan)
-    settings = _editor_settings(plan) if options.for_editor else None
+    settings = editor_settings(plan) if options.for_editor else None
     tags = _tags(plan, options, rendering)
     camera = plan.capture.metadata.camera
     profiles = library.signature(camera) if options.profile is None else ""

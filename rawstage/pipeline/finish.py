@@ -4,7 +4,6 @@ import numpy as np
 
 from rawstage.core.spaces import SPACES, SRGB
 from rawstage.core.stage import Stage
-from rawstage.isp.color.balance import Scale
 from rawstage.isp.color.highlights import Highlights
 from rawstage.isp.color.matrix import Transform
 from rawstage.isp.color.transfer import Encode
@@ -19,15 +18,6 @@ from rawstage.pipeline.plan import Plan
 def highlights(plan: Plan) -> Stage:
     size = plan.enlarged(plan.capture.size)
     return Highlights(plan.statistics, plan.coloring.gains, plan.corrections.saturation, size)
-
-
-def within_white(plan: Plan) -> list[Stage]:
-    """Scaled down to fit, an editor can no longer tell what was clipped, so that is mended here."""
-    headroom = plan.corrections.headroom()
-    if headroom == 1:
-        return []
-    gains = plan.coloring.gains
-    return [Scale(gains), highlights(plan), Scale(1 / gains / headroom)]
 
 
 def color_matrix(plan: Plan) -> Stage:

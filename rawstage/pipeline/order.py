@@ -8,6 +8,7 @@ import numpy as np
 from rawstage.core.stage import Stage
 from rawstage.isp.color.balance import Scale
 from rawstage.pipeline import finish
+from rawstage.pipeline.editor import editor_highlights
 from rawstage.pipeline.framing import framing
 from rawstage.pipeline.plan import Plan
 from rawstage.pipeline.reconstruction import demosaicing, upscaling
@@ -53,7 +54,7 @@ def steps_for(plan: Plan) -> Steps:
     if options.measure:
         return camera_rgb
     if options.for_editor:
-        return camera_rgb._replace(highlights=finish.within_white(plan))
+        return camera_rgb._replace(highlights=editor_highlights(plan))
     return camera_rgb._replace(
         white_balance=[Scale(gains)],
         highlights=[finish.highlights(plan)],

@@ -1,0 +1,67 @@
+"""What differs when the result stays a RAW, for an editor to develop."""
+
+import numpy as np
+
+from rawstage.core.arrays import Floats, Pixels
+from rawstage.core.camera_color import CameraColor, Illuminant
+from rawstage.core.stage import Stage
+from rawstage.files.write.dng import EditorSettings
+from rawstage.isp.color.balance import Scale
+from rawstage.isp.color.matrix import Transform
+from rawstage.options import Options
+from rawstage.pipeline import finish
+from rawstage.pipeline.framing import editor_crop
+from rawstage.pipeline.plan import Plan
+from rawstage.runtime.driver import Rendering
+
+FULL_SCALE = 65535
+MAX_ROOM = 4  # for rebuilt highlights, which leaves 14 bits below white
+NEAR_CLIPPING = 0.95  # of saturation; below it, nothing is rebuilt
+
+
+def _white_level(plan: Plan) -> int:
+    """Leaves room above it for rebuilt highlights, if there are any.
+
+    An editor that clips at white sees what the sensor clipped, and mends that its own way. One that
+    does not sees our rebuilding, in place of magenta.
+    """
+    levels = plan.capture.levels
+    black = levels.black.min()
+    peak = (plan.capture.pixels.max() - black) / (levels.white.min() - black)
+    if peak < NEAR_CLIPPING * plan.corrections.saturation:
+        return FULL_SCALE
+    gains = plan.coloring.gains
+    return int(FULL_SCALE / min(gains.max() / gains.min(), MAX_ROOM))
+
+
+def _stored_scale(plan: Plan, white: int) -> float:
+    """What gain maps lifted above white is scaled down to fit."""
+    return white / FULL_SCALE / plan.corrections.headroom()
+
+
+def editor_highlights(plan: Plan) -> list[Stage]:
+    """Rebuilt under the balance, which is then taken off again."""
+    gains = plan.coloring.gains
+    return [
+        Scale(gains),
+        finish.highlights(plan),
+        Scale(_stored_scale(plan, _white_level(plan)) / gains),
+    ]
+
+
+def editor_settings(plan: Plan) -> EditorSettings:
+    options = plan.options
+    coloring = plan.coloring
+    white = _white_level(plan)
+    matrix = plan.exposure * coloring.to_srgb * coloring.gains / _stored_scale(plan, white)
+    stages = [Transform(matrix), *finish.tone(Options())]
+
+    def preview(stored: Floats) -> Pixels:
+        return Rendering(stored, stages, np.uint8, threads=options.threads).array()
+
+    gains = coloring.shot_gains if options.white_balance == "none" else coloring.gains
+    color = coloring.camera
+    if coloring.charted:
+        color = CameraColor(gains, (Illuminant.balanced_by(gains, coloring.to_srgb),))
+    stops = np.log2(plan.exposure * plan.corrections.headroom())
+    return EditorSettings(color, gains, stops, plan.flip, editor_crop(plan), preview, white)
