@@ -311,3 +311,27 @@ def test_a_finished_picture_is_freed_without_the_garbage_collector(tmp_path, opt
     finally:
         tracemalloc.stop()
         gc.enable()
+
+
+def test_each_page_of_a_tiff_has_an_output_and_a_rerun_makes_the_missing_one(tmp_path):
+    pages = np.stack([np.full((32, 48), 100 * n, np.uint16) for n in (1, 2, 3)])
+    tifffile.imwrite(tmp_path / "a.tif", pages, photometric="minisblack")
+    options = {"pattern": "RGGB", "white": 1000, "measure": True}
+    results = rawstage.convert(tmp_path / "a.tif", tmp_path / "out", **options)
+    assert [(each.frame, each.output.name) for each in results] == [
+        (n, f"a_000{n + 1}.tif") for n in range(3)
+    ]
+    levels = [tifffile.imread(each.output).mean() for each in results]
+    np.testing.assert_allclose(levels, [0.1, 0.2, 0.3], atol=1e-3)
+    results[1].output.unlink()
+    again = statuses(tmp_path / "a.tif", tmp_path / "out", **options)
+    assert again == ["skipped", "converted", "skipped"]
+
+
+def test_a_huge_file_that_is_no_raw_is_refused_without_being_read(tmp_path):
+    (tmp_path / "film.nef").write_bytes(b"no RAW")
+    os.truncate(tmp_path / "film.nef", 6 * 2**30)
+    before = psutil.Process().io_counters().read_chars
+    [result] = rawstage.convert(tmp_path, tmp_path / "out")
+    assert "not a RAW" in result.error
+    assert psutil.Process().io_counters().read_chars - before < 2**26

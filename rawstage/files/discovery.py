@@ -10,12 +10,14 @@ from rawstage.errors import FileError, cause
 from rawstage.options import Paths
 from rawstage.parsing import checked, paths
 
-RAW_SUFFIXES = frozenset(
+FITS_SUFFIXES = frozenset({".fits", ".fit", ".fts", ".fz"})
+RAW_SUFFIXES = FITS_SUFFIXES | frozenset(
     """.3fr .arq .arw .bay .cap .cr2 .cr3 .crw .cs1 .dc2 .dcr .dcs .dng .drf .erf .fff .gpr .iiq
     .k25 .kc2 .kdc .mdc .mef .mos .mrw .nef .nrw .orf .ori .pef .ptx .pxn .raf .raw .rdc .rw2
-    .rwl .sr2 .srf .srw .sti .x3f .fits .fit .fts .fz""".split()
+    .rwl .sr2 .srf .srw .sti .x3f""".split()
 )
 MAX_FILE_BYTES = 2**33
+LARGE_BYTES = 2**28  # past this, a file is judged by its header before it is read
 BARE_SUFFIXES = frozenset({".npy", ".tif", ".tiff", ".png", ".pgm", ".bin", ".dat", ".dump"})
 PICTURE_SUFFIXES = frozenset({".tif", ".tiff", ".png", ".jpg", ".jpeg", ".webp"})
 # What lies beside RAW files, and so comes along with a `*` on the command line.

@@ -1,14 +1,24 @@
 """`convert`: files and folders to TIFF, DNG or JPEG. Nothing heavy loads until a file needs it."""
 
 import json
+import os
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 from rawstage.core.keywords import with_options
-from rawstage.files.discovery import find_files, frame_files, raw_suffixes
+from rawstage.errors import RawstageError, cause
+from rawstage.files.discovery import (
+    FITS_SUFFIXES,
+    LARGE_BYTES,
+    RAW_SUFFIXES,
+    Found,
+    find_files,
+    frame_files,
+    raw_suffixes,
+)
 from rawstage.jobs.lanes import Conversion, run_elsewhere, run_here
-from rawstage.jobs.naming import Result, gather, grouped, inputs_among_targets, task_for
+from rawstage.jobs.naming import Result, Task, gather, grouped, inputs_among_targets, task_for
 from rawstage.jobs.reruns import hash_of, new_sources
 from rawstage.options import FolderOptions, OutputOptions, PathName, Paths, build
 
@@ -33,6 +43,31 @@ def describe(options: OutputOptions) -> str:
         frames = frame_files(getattr(options, name), bool(options.pattern))
         values[name] = f"{sum(int(hash_of(path), 16) for path in frames) % 2**64:x}"
     return json.dumps(values, sort_keys=True)
+
+
+def _needs_a_look(path: Path, options: OutputOptions) -> bool:
+    """Whether it may hold several frames, or be too large to hash before it is known to be RAW."""
+    from_camera = path.suffix.lower() in RAW_SUFFIXES - FITS_SUFFIXES and not options.pattern
+    return not from_camera or (os.path.isfile(path) and os.path.getsize(path) > LARGE_BYTES)
+
+
+def _tasks(found: Found, out: Path, options: OutputOptions) -> list[Task]:
+    """One for each frame."""
+    suffix = SUFFIXES[options.format]
+    task = task_for(found, out, suffix)
+    if found.problem or not _needs_a_look(found.path, options):
+        return [task]
+    from rawstage.files.read.frames import frame_count
+
+    try:
+        count = frame_count(found.path, options.overrides)
+        if count == 1:
+            return [task]
+        source_hash = hash_of(found.path)
+    except (RawstageError, OSError) as error:
+        return [replace(task, problem=cause(error))]
+    frames = (task_for(found, out, suffix, frame) for frame in range(count))
+    return [replace(each, source_hash=source_hash) for each in frames] or [task]
 
 
 def _shaping(options: FolderOptions, first: Path) -> OutputOptions:
@@ -69,7 +104,7 @@ def convert(paths: Paths, out: PathName, **options: Any) -> list[Result]:
     if not found:
         return []
     shaping = _shaping(chosen, found[0].path)
-    tasks = [task_for(each, out, SUFFIXES[chosen.format]) for each in found]
+    tasks = [task for each in found for task in _tasks(each, out, shaping)]
     job = Conversion(
         description=describe(shaping),
         overwrite=chosen.overwrite,

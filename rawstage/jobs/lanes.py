@@ -10,6 +10,7 @@ import importlib
 import os
 import sys
 import threading
+from collections import Counter
 from collections.abc import Generator
 from concurrent.futures import Executor, as_completed
 from dataclasses import dataclass, replace
@@ -99,9 +100,9 @@ def _count(groups: list[list[Task]], cores: int) -> int:
     import psutil
 
     largest = 0
-    for group in groups:
+    for source, frames in Counter(task.source for group in groups for task in group).items():
         with contextlib.suppress(OSError):
-            largest = max(largest, *(task.source.stat().st_size for task in group))
+            largest = max(largest, source.stat().st_size // frames)
     each = WORKER_BYTES + BYTES_PER_FILE_BYTE * largest
     affordable = int(MEMORY_SHARE * psutil.virtual_memory().available / each)
     return max(min(max(cores, 2), MAX_LANES, affordable, len(groups)), 1)
