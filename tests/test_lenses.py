@@ -254,9 +254,10 @@ def test_a_corrected_dng_is_not_corrected_again(tmp_path):
     photo = write_dng(tmp_path / "a.dng", 0.2 + X / 4000, **CANON)
     [result] = rawstage.convert(photo, tmp_path / "out", fix_lens=True, format="dng")
     once, twice = (
-        rawstage.develop(each, fix_lens=True, depth=8) for each in (photo, result.output)
+        rawstage.develop(each, fix_lens=True, **LINEAR) for each in (photo, result.output)
     )
-    assert np.abs(once.astype(int) - twice).max() <= 1
+    twice *= 2 ** rawstage.read(result.output).baseline_exposure
+    np.testing.assert_allclose(twice, once, rtol=1e-3)
 
 
 def test_cropping_and_enlarging_keep_the_geometry(tmp_path):
