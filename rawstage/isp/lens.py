@@ -192,6 +192,8 @@ class Undistort(Stage):
     great reduction to `Shrink`. Past the edge of its input, the edge repeats.
     """
 
+    block = (128, 1024)  # larger than usual, since each is first pieced together from others
+
     def __init__(self, mapping: Mapping, size: Size, wanted: Size) -> None:
         self.extent = size
         self.wanted = wanted
