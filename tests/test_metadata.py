@@ -196,6 +196,8 @@ def test_a_linear_dng_keeps_what_gain_maps_lifted_above_white(tmp_path):
     again = rawstage.read(result.output)
     assert again.gain_maps == ()
     np.testing.assert_allclose(
-        again.pixels[50, 30] / 65535 * 2**again.baseline_exposure, 2.4 / GAINS, rtol=2e-3
+        again.pixels[50, 30] / again.levels.white * 2**again.baseline_exposure,
+        2.4 / GAINS,
+        rtol=2e-3,
     )
     assert libraw_render(result.output)[5, 30].min() > 0.99

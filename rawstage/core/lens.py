@@ -10,6 +10,7 @@ from rawstage.core.arrays import Floats
 from rawstage.core.regions import Size
 from rawstage.errors import require
 
+SAME_FOCAL_LENGTH = 0.02  # a measured lens serves focal lengths within this share of its own
 RADII = np.linspace(0, 1.5, 301)  # where formulas are sampled; a corner's true radius can pass 1
 
 

@@ -8,14 +8,13 @@ import numpy as np
 from rawstage.core.arrays import Floats
 from rawstage.core.capture import Capture, Metadata, Warp
 from rawstage.core.cfa import GREEN
-from rawstage.core.lens import Curve, Fault, Lens
+from rawstage.core.lens import SAME_FOCAL_LENGTH, Curve, Fault, Lens
 from rawstage.core.regions import Region, whole
 from rawstage.errors import RawstageError
 from rawstage.isp import lens as optics
 from rawstage.options import Options
 from rawstage.pipeline.corrections import Corrections
 
-SAME_FOCAL_LENGTH = 0.02
 MARGINS = 0.05  # a camera's frame that lacks more of a side than this is a crop of the lens's
 
 Remedy = Curve | Lens

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from synthetic.dng import write_dng
+from synthetic.dng import rationals, write_dng
 
 import rawstage
 from benchmarks.scenes import table, with_noise
@@ -38,6 +38,12 @@ FOLDERS = {
     "8 × 24 MP": (8, 4000, 6000),
     "200 × 0.3 MP": (200, 480, 640),
     "1000 × 0.3 MP": (1000, 480, 640),
+}
+# A camera and lens for which lensfun has all three corrections.
+KNOWN_LENS = {
+    "make": "Canon",
+    "model": "Canon EOS 6D",
+    "tags": [(42036, "s", 0, "EF24-105mm f/4L IS USM"), rationals(37386, 24), rationals(33437, 4)],
 }
 
 
@@ -78,7 +84,7 @@ def _fill(folder: Path, raw: Path, count: int, rows: int, columns: int) -> None:
     folder.mkdir()
     mosaic = tiled(raw, rows, columns)
     for index in range(count):
-        write_dng(folder / f"{index}.dng", np.roll(mosaic, 2 * index, 0))
+        write_dng(folder / f"{index}.dng", np.roll(mosaic, 2 * index, 0), **KNOWN_LENS)
 
 
 def conversions(raw: Path) -> None:
@@ -106,8 +112,11 @@ def conversions(raw: Path) -> None:
             "--sharpen 1",
             "--fix-hot-pixels",
             "--fix-chromatic-aberration",
+            "--fix-lens",
+            "--resize 2048",
             "--compression deflate",
             "--format dng",
+            "--format dng --compression lossless",
             "--format jpeg",
         ):
             seconds = best_time(partial(command, *convert, *flags.split()), tidy)

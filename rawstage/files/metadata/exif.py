@@ -9,7 +9,7 @@ from typing import NamedTuple
 from rawstage.core.tags import Tags
 from rawstage.files.metadata.blocks import EXIF_TAG as EXIF
 from rawstage.files.metadata.blocks import GPS_TAG as GPS
-from rawstage.files.metadata.blocks import Blocks, blocks_of
+from rawstage.files.metadata.blocks import Blocks
 from rawstage.files.metadata.directory import (
     BYTE,
     LONG,
@@ -160,14 +160,7 @@ def _value(directory: Directory, code: int, tag: Tag) -> Value:
     return directory.numbers(code, tag.length)
 
 
-def read_metadata(*arguments):  # type: ignore[no-untyped-def]  # MOVED
-    from importlib import import_module
-
-    return import_module("rawstage.files.metadata.reading").read_metadata(*arguments)
-
-
-def tags_in(blocks: Blocks | bytes) -> Tags:
-    blocks = blocks_of(blocks) if isinstance(blocks, bytes) else blocks  # MOVED
+def tags_in(blocks: Blocks) -> Tags:
     tags = cleaned(
         {name: _value(blocks.main, code, TAGS[name]) for name, code in _OTHER_CODES.items()}
     )

@@ -68,13 +68,17 @@ def _color_entries(settings: EditorSettings) -> list[tiff.Entry]:
     return entries
 
 
+def unique_model(make: str, model: str) -> str:
+    """The camera's name for UniqueCameraModel, with its make once."""
+    has_make = model.casefold().startswith(make.split(" ")[0].casefold())
+    return model if has_make else f"{make} {model}"
+
+
 def _main_entries(
     tags: Tags, stamp: Stamp, settings: EditorSettings, is_float: bool
 ) -> list[tiff.Entry]:
-    make = tags.get("Make", "")
     model = tags.get("Model", "Unknown camera")
-    has_make = model.casefold().startswith(make.split(" ")[0].casefold())
-    name = model if has_make else f"{make} {model}"
+    name = unique_model(tags.get("Make", ""), model)
     return [
         *tiff.main_entries({"Make": name.split()[0], "Model": model} | tags, stamp, big=False),
         _entry("DNGVersion", "B", 1, 4, 0, 0),
