@@ -4,21 +4,22 @@ import contextlib
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 
 from rawstage.core.arrays import Floats
 from rawstage.core.capture import Capture, Metadata
 from rawstage.core.identity import Camera, camera_key, camera_name, same_camera
-from rawstage.core.records import Deferred
+from rawstage.core.records import Dark, Deferred
 from rawstage.errors import CalibrationError, FileError, cause, naming
+from rawstage.files.read.frames import Frame, frames_in
 from rawstage.files.read.sources import read_capture
-from rawstage.isp.sensor.matching import geometry_name
+from rawstage.isp.sensor.matching import dark_at_same_iso, geometry_name
 from rawstage.options import Overrides, PathName
 
 Progress = Callable[[int, int], None]
-Group = Iterator[tuple[Path, Capture]]
+Group = Iterator[tuple[Frame, Capture]]
 
 
 class Frames:
@@ -36,7 +37,7 @@ class Frames:
     ) -> None:
         if not paths:
             raise CalibrationError("too few frames: none were given")
-        self.paths = [Path(each) for each in paths]
+        self.paths = frames_in(paths, overrides)
         self.overrides = overrides
         self.progress = progress
         self.one_body = one_body
@@ -71,7 +72,15 @@ class Frames:
         while left:
             yield group()
 
-    def _read(self, path: Path) -> Capture:
+    def with_measured_black(self, capture: Capture, darks: Sequence[Dark]) -> Capture:
+        """A dark at its ISO overrules the file's black level, but not the user's."""
+        dark = dark_at_same_iso(darks, capture)
+        if dark is None or self.overrides.black is not None:
+            return capture
+        black = np.reshape(dark.black, (1, *dark.cfa.colors.shape))
+        return replace(capture, levels=replace(capture.levels, black=black))
+
+    def _read(self, path: Frame) -> Capture:
         with naming(path):
             capture = read_capture(path, self.overrides)
             if capture.cfa is None:

@@ -147,7 +147,7 @@ def noise(paths: Paths, profile: PathName, **common: Unpack[Common]) -> NoiseRes
     """
     session = Session(profile, common)
     frames = session.frames(paths)
-    transfers = measure_noise(frames, session.known.darks if session.options.black is None else ())
+    transfers = measure_noise(frames, session.known.darks)
 
     def change(old: Profile) -> Profile:
         new = [each.noise for each in transfers]

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict, TypeVar
+from typing import Any, Literal, NotRequired, TypedDict, TypeVar
 
 from rawstage.calibrate.frames import Frames, Progress
 from rawstage.core.identity import Camera, camera_key, camera_name, same_camera
 from rawstage.errors import CalibrationError, ProfileError
 from rawstage.files.discovery import frame_files
 from rawstage.files.write.report import Report
-from rawstage.options import Options, Overrides, PathName, Paths, build
+from rawstage.options import Options, Overrides, PathName, Paths, Rows, build
 from rawstage.profiles import library, storage
 from rawstage.profiles.format import Profile
 
@@ -19,11 +19,20 @@ Part = TypeVar("Part")
 
 
 class Common(TypedDict, total=False):
+    """The keywords of every measurement. Past the first two, they are those of `Overrides`."""
+
     report: PathName | None
     progress: Progress | None
     pattern: str | None
     black: float | Sequence[float] | None
     white: float | None
+    matrix: Rows | None
+    bits: int | None
+    size: str | Sequence[int] | None
+    packing: Literal["none", "mipi"]
+    stride: int | None
+    offset: int
+    byte_order: Literal["little", "big"]
 
 
 class Saved(TypedDict):

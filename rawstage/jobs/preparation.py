@@ -14,18 +14,20 @@ from rawstage.core.regions import Region, whole
 from rawstage.core.stage import TOO_CLIPPED
 from rawstage.errors import InputError, naming
 from rawstage.files.discovery import frame_files
-from rawstage.files.read.sources import read
+from rawstage.files.read.sources import read_capture
 from rawstage.isp.geometry import squared
 from rawstage.isp.statistics import Statistics
-from rawstage.options import Options, Record
+from rawstage.options import Options, Overrides, Record
 from rawstage.pipeline.corrections import NO_MASTERS, Masters
 from rawstage.pipeline.plan import Plan, plan_for
+
+Dated = tuple[tuple[str, int], ...]  # paths, each with the time of its last change
 
 _measuring = threading.Lock()
 
 
 @functools.lru_cache(2)
-def _masters(darks: tuple[Any, ...], flats: tuple[Any, ...], how: Any) -> Masters:
+def _masters(darks: Dated, flats: Dated, how: Overrides) -> Masters:
     from rawstage.calibrate.frames import Frames
     from rawstage.calibrate.measure.dark import measure_darks
     from rawstage.calibrate.measure.flat import measure_flats
@@ -68,7 +70,7 @@ def with_measured_balance(options: Record, first: Any) -> Record:
         return options
     source = options.gray_card or first
     with naming(source):
-        capture = read(source, *options.overrides)
+        capture = read_capture(source, options.overrides)
         rows, columns = capture.size
         region = Region(rows // 4, columns // 4, rows - rows // 4, columns - columns // 4)
         region = sensor_region(capture, options.gray_region) if options.gray_region else region
@@ -87,5 +89,5 @@ def with_measured_balance(options: Record, first: Any) -> Record:
 
 def open_plan(source: Any, options: Options) -> Plan:
     with naming(source):
-        capture = read(source, *options.overrides)
+        capture = read_capture(source, options.overrides)
     return plan_with_masters(capture, with_measured_balance(options, capture))

@@ -1,6 +1,7 @@
 """Master darks: black level, fixed pattern, amplifier glow, read noise and hot pixels."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from rawstage.calibrate.frames import Frames, Group, set_aside
 from rawstage.core.arrays import Floats, Mask
@@ -39,6 +40,13 @@ def _is_glow(coarse: Floats, bright: Mask, cfa: Cfa) -> bool:
     return rise[cfa.colors.ravel() == GREEN].mean() <= MAX_GLOW_GREEN * rise.min()
 
 
+def _is_colored(levels: Floats, cfa: Cfa) -> bool:
+    """By light. A camera that balances its counts lifts the black of both red and blue."""
+    greens = cfa.colors.ravel() == GREEN
+    lifted = levels[~greens].min(initial=1) >= levels[greens].min()
+    return bool(np.ptp(levels) > MAX_COLOR and not lifted)
+
+
 def _check_dark(capture: Capture) -> None:
     cfa = capture.require_cfa()
     planes = cfa.planes(normalized(capture))
@@ -48,17 +56,26 @@ def _check_dark(capture: Capture) -> None:
     gray = coarse.mean(0)
     bright = gray > gray.min() + MAX_UNEVENNESS
     uneven = bright.any() and not _is_glow(coarse, bright, cfa)
-    colored = np.ptp(coarse[:, ~bright].mean(1)) > MAX_COLOR
-    if levels.max() > MAX_OFFSET or colored or uneven:
+    lit = uneven or _is_colored(coarse[:, ~bright].mean(1), cfa)
+    if lit or levels.max() > MAX_OFFSET:
+        advice = "" if lit else ", or give --black if this is the sensor's black level"
         raise CalibrationError(
             f"not dark: it averages {coarse.mean((1, 2)).max():.1%} of the range above black, and "
-            f"reaches {coarse.max():.1%}; cap the lens and cover the viewfinder"
+            f"reaches {coarse.max():.1%}; cap the lens and cover the viewfinder{advice}"
         )
 
 
 def _deviation(differences: Floats, least: float) -> Floats:
     """The size of the noise around each pixel. Glow has its own shot noise."""
     return np.maximum(background(np.abs(differences), 8, step=2) / MEDIAN_DEVIATION, least)
+
+
+def _peaks(plane: Floats, suspects: Mask, height: Floats) -> Mask:
+    """The suspects that are this far above their own neighbors, unlike those on a steep glow."""
+    around = sliding_window_view(np.pad(plane, 1, "edge"), (3, 3))[suspects]
+    peaks = suspects.copy()
+    peaks[suspects] = plane[suspects] - np.median(around.reshape(-1, 9), 1) > height[suspects]
+    return peaks
 
 
 class _Stack:
@@ -102,7 +119,7 @@ class _Stack:
             excess = master[pixels] - smooth
             usual = spread(excess)
             limit = np.maximum(HOT_SIGMAS * _deviation(excess, usual), HOT_FLOOR * self.span)
-            hot[pixels] = excess > limit
+            hot[pixels] = _peaks(master[pixels], excess > limit, limit / 2)
             unlit = smooth <= np.median(smooth[::4, ::4]) + usual
             black.append(float(master[pixels].mean(dtype=float, where=unlit & ~hot[pixels])))
         return Dark(

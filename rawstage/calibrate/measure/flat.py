@@ -142,12 +142,15 @@ def _with_pixel_gains(flat: Flat, total: Floats, levels: Floats, noise: Floats) 
     return replace(flat, pixel_gains=set_aside(1 / (1 + pattern.clip(-0.5, 1))))
 
 
-def _stacked(group: Group, darks: Sequence[Dark]) -> Flat:
+def _stacked(frames: Frames, group: Group, darks: Sequence[Dark]) -> Flat:
     load = functools.lru_cache(1)(lambda master: master.load())
     sums: list[Floats] = []  # of the odd frames and of the even ones
     for count, (path, capture) in enumerate(group, 1):
         dark, _ = matching(darks, capture, dark_mismatch)
-        light = normalized(capture, load(dark.master) if dark else None)
+        if dark:
+            light = normalized(capture, load(dark.master))
+        else:
+            light = normalized(frames.with_measured_black(capture, darks))
         with naming(path):
             _check_flat(capture, light)
         if count <= 2:
@@ -184,5 +187,8 @@ def _stacked(group: Group, darks: Sequence[Dark]) -> Flat:
 
 
 def measure_flats(frames: Frames, darks: Sequence[Dark] = ()) -> tuple[Flat, ...]:
-    """One master for each lens setting among the frames. A dark that fits is subtracted first."""
-    return tuple(_stacked(group, darks) for group in frames.groups(same_optics))
+    """One master for each lens setting among the frames.
+
+    A dark that fits is subtracted first, or else the black level of one at the same ISO.
+    """
+    return tuple(_stacked(frames, group, darks) for group in frames.groups(same_optics))

@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rawstage.calibrate.frames import Frames, Group
+from rawstage.calibrate.frames import Frames
 from rawstage.core.arrays import Floats
 from rawstage.core.capture import Capture
 from rawstage.core.cfa import Cfa
 from rawstage.core.records import Dark, Noise
 from rawstage.errors import CalibrationError, naming
 from rawstage.isp.sensor.blind_noise import Points, fit_floor
-from rawstage.isp.sensor.matching import dark_at_same_iso
 from rawstage.isp.sensor.noise import alike_in_all_colors, capture_points
 from rawstage.isp.sensor.planes import blocks, normalized
 from rawstage.isp.sensor.saturation import find_saturation
@@ -102,14 +101,6 @@ def _grouped(curves: Sequence[Curve]) -> Curve:
     return signal, variance
 
 
-def _with_measured_black(capture: Capture, darks: Sequence[Dark]) -> Capture:
-    dark = dark_at_same_iso(darks, capture)
-    if dark is None:
-        return capture
-    black = np.reshape(dark.black, (1, *dark.cfa.colors.shape))
-    return replace(capture, levels=replace(capture.levels, black=black))
-
-
 class _Series:
     """The frames at one ISO. Each is paired with the next if that shows the same."""
 
@@ -163,18 +154,16 @@ class _Series:
         return Transfer(noise, curves, len(self.paired), self.span)
 
 
-def _transfer(group: Group, darks: Sequence[Dark]) -> Transfer:
-    series = _Series()
-    for path, capture in group:
-        with naming(path):
-            series.add(_with_measured_black(capture, darks))
-    return series.transfer(capture.metadata.iso)
-
-
 def measure_noise(frames: Frames, darks: Sequence[Dark] = ()) -> list[Transfer]:
     """For each ISO: from neighboring frames that show the same, or else from single ones.
 
     A dark at that ISO gives the black level, in place of the files' own.
     """
-    groups = frames.groups(lambda first, other: first.iso == other.iso)
-    return [_transfer(group, darks) for group in groups]
+    transfers = []
+    for group in frames.groups(lambda first, other: first.iso == other.iso):
+        series = _Series()
+        for path, capture in group:
+            with naming(path):
+                series.add(frames.with_measured_black(capture, darks))
+        transfers.append(series.transfer(capture.metadata.iso))
+    return transfers
