@@ -1,80 +1,168 @@
 """`info`: what is read from a file, and what a conversion would do with it."""
 
 import contextlib
-from dataclasses import asdict
-from typing import Any
+from pathlib import Path
+from typing import Any, TypedDict
 
 import numpy as np
 
+from rawstage.core.capture import Metadata
+from rawstage.core.keywords import with_options
 from rawstage.core.orientation import ORIENTATIONS
-from rawstage.errors import cause
-from rawstage.files.discovery import find_files, raw_suffixes
-from rawstage.files.read import decoder
+from rawstage.core.tags import Tags
+from rawstage.errors import FileError, cause
+from rawstage.files.discovery import Found, find_files, raw_suffixes
+from rawstage.files.metadata.reading import read_metadata
+from rawstage.files.read.contents import LARGE_BYTES, opened
+from rawstage.files.read.decoder import Decoders
+from rawstage.files.read.frames import frame_count
 from rawstage.jobs.preparation import plan_with_masters
-from rawstage.options import Options, Paths, build, source_and
+from rawstage.options import Options, Paths, build
+from rawstage.pipeline.framing import lens_report
 from rawstage.pipeline.order import render
 from rawstage.pipeline.plan import Plan
 from rawstage.profiles import library
 
+_MAX_BLACK_LEVELS = 36
 
-def _location(tags: dict[str, Any]) -> list[float] | None:
+
+class Description(TypedDict, total=False):
+    """Sizes are [width, height] and levels are in counts. What a file does not state is None."""
+
+    file: str
+    error: str  # only for a refused file, which has no keys past `location`
+    make: str
+    model: str
+    serial: str
+    lens: str
+    iso: float | None
+    exposure_time: float | None  # in seconds
+    aperture: float | None
+    focal_length: float | None  # in millimeters
+    date: str | None
+    artist: str | None
+    copyright: str | None
+    location: list[float] | None  # degrees north and east
+    frames: int  # all that follows is of the first
+    sensor_size: list[int]
+    output_size: list[int]
+    pattern: str | None  # None where every pixel has all three colors
+    black: list[float]
+    white: list[float]
+    saturation: float  # the share of the range at which the sensor clips
+    orientation: int  # EXIF's code
+    pixel_aspect: float
+    crop: list[int] | None  # left, top, width and height
+    white_balance: list[float]
+    to_srgb: list[list[float]]
+    baseline_exposure: float  # in stops
+    gain_maps: int
+    gain_table: bool
+    bad_pixels: int
+    lens_distortion: bool  # whether a DNG has a warp
+    lens_correction: str
+    noise_profile: dict[str, tuple[float, float, float]] | None
+    look: str
+    profile: str
+    notes: list[str]
+
+
+def _location(tags: Tags) -> list[float] | None:
     if not {"GPSLatitude", "GPSLongitude"} <= tags.keys():
         return None
-    signs = [-1 if tags.get(f"GPS{n}Ref") in ("S", "W") else 1 for n in ("Latitude", "Longitude")]
-    angles = [
-        np.polyval(np.array(tags[f"GPS{n}"], np.float64)[::-1], 1 / 60)
-        for n in ("Latitude", "Longitude")
-    ]
-    return np.multiply(signs, angles).round(6).tolist()
+    angles = []
+    for name in ("GPSLatitude", "GPSLongitude"):
+        degrees = float(np.polyval(np.array(tags[name], float)[::-1], 1 / 60))
+        angles.append(round(-degrees if tags.get(f"{name}Ref") in ("S", "W") else degrees, 6))
+    return angles
 
 
-def describe(plan: Plan) -> dict[str, Any]:
-    capture, shape = plan.capture, render(plan).shape
-    shot, crop = capture.metadata, capture.crop
+def _shot(metadata: Metadata) -> Description:
     return {
-        **asdict(shot.camera),
-        "lens": shot.lens,
-        "iso": shot.iso,
-        "exposure_time": shot.exposure_time,
-        "aperture": shot.aperture,
-        "focal_length": shot.focal_length,
-        "date": shot.tags.get("DateTimeOriginal"),
-        "artist": shot.tags.get("Artist"),
-        "copyright": shot.tags.get("Copyright"),
-        "location": _location(shot.tags),
+        "make": metadata.camera.make,
+        "model": metadata.camera.model,
+        "serial": metadata.camera.serial,
+        "lens": metadata.lens,
+        "iso": metadata.iso,
+        "exposure_time": metadata.exposure_time,
+        "aperture": metadata.aperture,
+        "focal_length": metadata.focal_length,
+        "date": metadata.tags.get("DateTimeOriginal"),
+        "artist": metadata.tags.get("Artist"),
+        "copyright": metadata.tags.get("Copyright"),
+        "location": _location(metadata.tags),
+    }
+
+
+def describe(plan: Plan, frames: int = 1) -> Description:
+    capture = plan.capture
+    rows, columns, _ = render(plan).shape
+    crop = capture.crop
+    noise = capture.noise
+    return _shot(capture.metadata) | {
+        "frames": frames,
         "sensor_size": list(capture.size[::-1]),
-        "output_size": [shape[1], shape[0]],
-        "pattern": capture.pattern,
-        "black": capture.levels.black.ravel()[:16].tolist(),
+        "output_size": [columns, rows],
+        "pattern": capture.cfa.name if capture.cfa else None,
+        "black": capture.levels.black.ravel()[:_MAX_BLACK_LEVELS].tolist(),
         "white": capture.levels.white.tolist(),
         "saturation": plan.corrections.saturation,
         "orientation": ORIENTATIONS[capture.flip],
         "pixel_aspect": capture.pixel_aspect,
-        "crop": crop and [crop.left, crop.top, *crop.size[::-1]],
+        "crop": [crop.left, crop.top, *crop.size[::-1]] if crop else None,
         "white_balance": plan.coloring.shot_gains.tolist(),
         "to_srgb": plan.coloring.to_srgb.tolist(),
         "baseline_exposure": capture.baseline_exposure,
         "gain_maps": len(capture.gain_maps),
+        "gain_table": capture.gain_table is not None,
         "bad_pixels": len(plan.corrections.bad_pixels),
         "lens_distortion": capture.warp is not None,
-        "noise_profile": capture.noise and {"a": capture.noise.a, "b": capture.noise.b},
+        "lens_correction": lens_report(plan),
+        "noise_profile": {"a": noise.a, "b": noise.b} if noise else None,
+        "look": plan.styling.name,
         "profile": plan.profile.name,
         "notes": list(plan.notes),
     }
 
 
-@source_and(Options)
-def info(paths: Paths, **options: Any) -> list[dict[str, Any]]:
-    """One description for each file. That of a bad file has only "file" and "error"."""
-    settings, described = build(Options, options), []
+def _from_header(path: Path) -> Description:
+    """What a refused file still says, if it says anything."""
+    with contextlib.suppress(FileError, OSError), opened(path) as file:
+        facts = _shot(read_metadata(file.read(LARGE_BYTES)))
+        if any(facts.values()):
+            return facts
+    return {}
+
+
+def _described(found: Found, options: Options, decoders: Decoders) -> Description:
+    name: Description = {"file": str(found.path)}
+    try:
+        frames = frame_count(found.path, options.overrides)
+        capture = decoders.read(found.path, options.overrides, 0)
+        return name | describe(plan_with_masters(capture, options), frames)
+    except Exception as error:
+        return name | {"error": found.problem or cause(error)} | _from_header(found.path)
+
+
+@with_options(Options)
+def info(paths: Paths, **options: Any) -> list[Description]:
+    """Describe files: what is read from them, and which profile and fallbacks would apply.
+
+    Args:
+        paths: RAW files, and folders of them.
+
+    Returns:
+        One description for each file. That of a refused file has "error", and whatever its
+        header says of the camera and the shot.
+
+    Example:
+        >>> [photo] = rawstage.info("photo.dng")
+        >>> photo["pattern"], "error" in photo
+        ('RGGB', False)
+    """
+    settings = build(Options, options)
     if settings.profile is not None:
         library.locate(settings.profile)
-    with contextlib.closing(decoder.Decoders()) as decoders:
-        for found in find_files(paths, raw_suffixes(bool(settings.pattern))):
-            try:
-                capture = decoders.read(str(found.path), settings.overrides)
-                facts = describe(plan_with_masters(capture, settings))
-            except Exception as error:
-                facts = {"error": found.problem or cause(error)}
-            described.append({"file": str(found.path)} | facts)
-    return described
+    files = find_files(paths, raw_suffixes(bool(settings.pattern)))
+    with contextlib.closing(Decoders()) as decoders:
+        return [_described(found, settings, decoders) for found in files]

@@ -144,20 +144,24 @@ def _deinterleaved(stored: Pixels, axis: int, factor: int) -> Pixels:
     return stored.take(np.argsort(order), axis)
 
 
+def _linearized(dng: Dng, pixels: Pixels) -> Pixels:
+    if dng.is_float:
+        finite = np.isfinite([pixels.min(), pixels.max()]).all()
+        return pixels if finite else np.nan_to_num(pixels, posinf=1, neginf=0)
+    table = dng.numbers("LinearizationTable")
+    if table is None:
+        return pixels
+    return table.astype(np.uint16).take(np.arange(2**16), mode="clip")[cast(Integers, pixels)]
+
+
 def stored_pixels(dng: Dng) -> Pixels:
     """The whole frame in linear counts: [rows, columns], or [rows, columns, channels]."""
     try:
-        pixels = _decoded(dng)
+        pixels = _linearized(dng, _decoded(dng))
     except (ValueError, RuntimeError):
         if dng.is_float or dng.raw.compression not in (COMPRESSION.NONE, COMPRESSION.JPEG):
             raise
-        return libraw.stored_pixels(dng.data, dng.size)  # it knows the quirks of more cameras
+        pixels = libraw.stored_pixels(dng.data, (*dng.size, dng.channels))  # it knows more quirks
     pixels = _deinterleaved(pixels, 0, dng.integer_or(_ROW_INTERLEAVE, 1))
     pixels = _deinterleaved(pixels, 1, dng.integer_or(_COLUMN_INTERLEAVE, 1))
-    table = dng.numbers("LinearizationTable")
-    if dng.is_float:
-        if not np.isfinite([pixels.min(), pixels.max()]).all():
-            pixels = np.nan_to_num(pixels, posinf=1, neginf=0)
-    elif table is not None:
-        pixels = table.astype(np.uint16).take(np.arange(2**16), mode="clip")[cast(Integers, pixels)]
     return pixels[..., 0] if dng.channels == 1 else pixels

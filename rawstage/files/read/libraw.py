@@ -13,6 +13,7 @@ from rawstage.core.arrays import Floats, Gains, Integers, Matrix, Pixels
 from rawstage.core.camera_color import D65_KELVIN, UNCOLORED, CameraColor, Illuminant, usable_gains
 from rawstage.core.capture import Capture, Levels
 from rawstage.core.cfa import MONOCHROME, Cfa
+from rawstage.core.orientation import orient, undoing
 from rawstage.core.regions import Region, Size, whole
 from rawstage.core.spaces import D65, to_xyz
 from rawstage.errors import FileError
@@ -22,7 +23,7 @@ MADE_BY_LIBRAW = "not a mosaic of red, green and blue: LibRaw made the linear RG
 NO_MOSAIC = "not a mosaic: the file holds RGB already, so nothing is demosaiced"
 _FULL_SCALE = 65535
 _LINEAR: dict[str, Any] = {"gamma": (1, 1), "output_bps": 16, "no_auto_bright": True}
-_LINEAR |= {"user_flip": 0, "adjust_maximum_thr": 0}
+_LINEAR |= {"adjust_maximum_thr": 0}
 _CAMERA_RGB: dict[str, Any] = _LINEAR | {"output_color": rawpy.ColorSpace.raw}
 _QUICKEST: dict[str, Any] = {"demosaic_algorithm": rawpy.DemosaicAlgorithm.LINEAR}
 _X_TRANS_SIDE = 6
@@ -58,13 +59,18 @@ def visible_area(data: bytes, stored: Size) -> Region | None:
     return None
 
 
-def stored_pixels(data: bytes, size: Size) -> Pixels:
-    """The whole frame, which must have this size, in linear counts."""
+def stored_pixels(data: bytes, shape: tuple[int, int, int]) -> Pixels:
+    """The whole frame in linear counts, which must have this shape: [rows, columns, channels]."""
     with rawpy.imread(io.BytesIO(data)) as raw:
-        stored = raw.raw_image
-        if stored.shape[:2] != size:
+        stored = np.atleast_3d(raw.raw_image)[..., : shape[2]]
+        if stored.shape != shape:
             raise FileError("damaged: the sensor data does not have the size that is stated")
-        return (stored[..., :3] if stored.ndim == 3 else stored).copy()
+        return stored.copy()
+
+
+def _postprocess(raw: RawPy, **settings: Any) -> Pixels:
+    """In the sensor's orientation. `user_flip=0` would erase the camera's from a user's image."""
+    return orient(raw.postprocess(**settings), undoing(raw.sizes.flip & 7))
 
 
 def site_indexes(raw: RawPy) -> Integers | None:
@@ -120,7 +126,7 @@ def _built_in_matrix(raw: RawPy) -> Matrix:
     rows[:] = raw.white_level - span * np.random.default_rng(0).uniform(0.8, 0.9, rows.shape)
     try:
         before, after = (
-            raw.postprocess(**_QUICKEST, **settings)[: _PROBE_ROWS // 2]
+            _postprocess(raw, **_QUICKEST, **settings)[: _PROBE_ROWS // 2]
             .reshape(-1, 3)
             .astype(float)
             for settings in (_CAMERA_RGB, _LINEAR)
@@ -152,7 +158,7 @@ def color_of(data: bytes) -> CameraColor:
 def _camera_rgb(raw: RawPy, gains: Gains, **settings: Any) -> tuple[Pixels, Floats]:
     """Demosaiced in balance, without clipping. Each channel's white level undoes the balance."""
     settings |= {"user_wb": [*gains, gains[1]], "highlight_mode": rawpy.HighlightMode.Ignore}
-    return raw.postprocess(**settings, **_CAMERA_RGB), _FULL_SCALE * gains / gains.max()
+    return _postprocess(raw, **settings, **_CAMERA_RGB), _FULL_SCALE * gains / gains.max()
 
 
 @threads.apart
@@ -176,10 +182,10 @@ def _demosaiced(raw: RawPy, color: CameraColor) -> Capture:
     if raw.num_colors == 3:
         pixels, white = _camera_rgb(raw, color.daylight if color.as_shot is None else color.as_shot)
     else:
-        pixels = raw.postprocess(use_camera_wb=True, **_LINEAR)
+        pixels = _postprocess(raw, use_camera_wb=True, **_LINEAR)
         white = np.array(_FULL_SCALE, float)
         color = UNCOLORED
-    pixels = np.broadcast_to(pixels[..., :3], (*pixels.shape[:2], 3))
+    pixels = np.ascontiguousarray(np.broadcast_to(pixels[..., :3], (*pixels.shape[:2], 3)))
     return Capture(pixels, None, Levels.uniform(0, white, 3), color, notes=(MADE_BY_LIBRAW,))
 
 
@@ -195,7 +201,7 @@ def _three_colors(raw: RawPy, color: CameraColor) -> Capture:
 
 def _corrected_mosaic(raw: RawPy, cfa: Cfa) -> Pixels:
     """Less black, defects and shading. Bilinear demosaicing leaves each site's own value alone."""
-    rgb = raw.postprocess(no_auto_scale=True, **_QUICKEST, **_CAMERA_RGB)
+    rgb = _postprocess(raw, no_auto_scale=True, **_QUICKEST, **_CAMERA_RGB)
     mosaic = np.empty(rgb.shape[:2], rgb.dtype)
     for site in cfa.sites():
         mosaic[cfa.pixels_of(site)] = rgb[cfa.pixels_of(site)][..., site.color % rgb.shape[2]]
@@ -225,7 +231,7 @@ def capture_of(raw: RawPy, given: Cfa | None = None, corrects: bool = False) -> 
         capture = _three_colors(raw, color)
     else:
         capture = _demosaiced(raw, color)
-    if capture.size == area.size:  # otherwise LibRaw has stretched or turned it already
+    if capture.cfa or capture.size == area.size:  # otherwise LibRaw has stretched or turned it
         crop = whole((sizes.crop_height, sizes.crop_width))
         crop = crop.moved(sizes.crop_top_margin - area.top, sizes.crop_left_margin - area.left)
         capture = replace(capture, pixel_aspect=sizes.pixel_aspect, crop=crop)
