@@ -25,6 +25,11 @@ def orient(image: NDArray[Sample], flip: int) -> NDArray[Sample]:
     return image.swapaxes(0, 1) if flip & TRANSPOSE else image
 
 
+def undoing(flip: int) -> int:
+    """The two quarter turns undo each other, and every other flip undoes itself."""
+    return {5: 6, 6: 5}.get(flip, flip)
+
+
 def orient_region(region: Region, size: Size, flip: int) -> Region:
     """Where a region lies, once its image of this size is turned."""
     top, left, bottom, right = region

@@ -11,9 +11,9 @@ from rawstage.core.keywords import with_options
 from rawstage.core.orientation import ORIENTATIONS
 from rawstage.core.tags import Tags
 from rawstage.errors import FileError, cause
-from rawstage.files.discovery import Found, find_files, raw_suffixes
+from rawstage.files.discovery import LARGE_BYTES, Found, find_files, raw_suffixes
 from rawstage.files.metadata.reading import read_metadata
-from rawstage.files.read.contents import LARGE_BYTES, opened
+from rawstage.files.read.contents import length_of, opened
 from rawstage.files.read.decoder import Decoders
 from rawstage.files.read.frames import frame_count
 from rawstage.jobs.preparation import plan_with_masters
@@ -24,6 +24,7 @@ from rawstage.pipeline.plan import Plan
 from rawstage.profiles import library
 
 _MAX_BLACK_LEVELS = 36
+_HEADER_BYTES = 2**22
 
 
 class Description(TypedDict, total=False):
@@ -99,7 +100,8 @@ def describe(plan: Plan, frames: int = 1) -> Description:
     rows, columns, _ = render(plan).shape
     crop = capture.crop
     noise = capture.noise
-    return _shot(capture.metadata) | {
+    return {
+        **_shot(capture.metadata),
         "frames": frames,
         "sensor_size": list(capture.size[::-1]),
         "output_size": [columns, rows],
@@ -128,7 +130,8 @@ def describe(plan: Plan, frames: int = 1) -> Description:
 def _from_header(path: Path) -> Description:
     """What a refused file still says, if it says anything."""
     with contextlib.suppress(FileError, OSError), opened(path) as file:
-        facts = _shot(read_metadata(file.read(LARGE_BYTES)))
+        length = length_of(file)
+        facts = _shot(read_metadata(file.read(length if length <= LARGE_BYTES else _HEADER_BYTES)))
         if any(facts.values()):
             return facts
     return {}

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rawstage.core.capture import Capture
-from rawstage.core.orientation import orient_region
+from rawstage.core.orientation import orient_region, undoing
 from rawstage.core.regions import Region, whole
 from rawstage.core.stage import TOO_CLIPPED
 from rawstage.errors import InputError, naming
@@ -58,8 +58,7 @@ def sensor_region(capture: Capture, box: Any) -> Region:
     shown = orient_region(whole(size), size, flip).size
     if min(width, height) < 2 or top + height > shown[0] or left + width > shown[1]:
         raise InputError(f"the gray region must be 2×2 or more, and inside {shown[1]}×{shown[0]}")
-    back = {5: 6, 6: 5}.get(flip, flip)  # every other turn undoes itself
-    region = orient_region(Region(top, left, top + height, left + width), shown, back)
+    region = orient_region(Region(top, left, top + height, left + width), shown, undoing(flip))
     edges = np.multiply(region, np.tile(np.divide(capture.size, size), 2))
     return Region(*np.r_[np.floor(edges[:2]), np.ceil(edges[2:] - 1e-6)].astype(int).tolist())
 

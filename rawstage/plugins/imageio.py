@@ -53,7 +53,7 @@ class RawstagePlugin(PluginV3):
         return ImageProperties(shape, dtype)
 
     def metadata(self, index: Any = 0, exclude_applied: bool = True) -> dict[str, Any]:
-        return describe(open_plan(self._capture, Options()))
+        return dict(describe(open_plan(self._capture, Options())))
 
 
 known_plugins["rawstage"] = PluginConfig("rawstage", RawstagePlugin.__name__, __name__)

@@ -13,8 +13,9 @@ import numpy as np
 import tifffile
 from synthetic.dng import write_dng
 
+from rawstage.core.cfa import RGGB
 from rawstage.core.spaces import SRGB_CURVE
-from rawstage.files.read.raw import libraw_demosaic
+from rawstage.files.read.libraw import libraw_demosaic
 
 _NEUTRAL = {"gains": np.ones(3), "to_srgb": np.eye(3), "black": 0, "white": 65535}
 _SETTINGS = {
@@ -30,12 +31,10 @@ _SETTINGS = {
 
 def libraw(mosaic: np.ndarray, method: str) -> tuple[np.ndarray, float]:
     """With the seconds that it took, which include unpacking and scaling."""
-    with tempfile.TemporaryDirectory() as folder:
-        data = write_dng(Path(folder, "in.dng"), mosaic, **_NEUTRAL).read_bytes()
+    counts = np.round(mosaic.clip(0, 1) * 65535).astype(np.uint16)
     start = time.perf_counter()
-    rgb, white = libraw_demosaic(data, np.ones(3), method)
-    seconds = time.perf_counter() - start
-    return rgb / white, seconds
+    rgb = libraw_demosaic(counts, RGGB, method)
+    return rgb, time.perf_counter() - start
 
 
 def rawtherapee(mosaic: np.ndarray, method: str) -> tuple[np.ndarray, float]:

@@ -1,6 +1,8 @@
 """Mosaics with no camera data: arrays, `.npy`, and TIFF, PNG or PGM files of one channel."""
 
+import functools
 import io
+import os
 import re
 from collections.abc import Callable
 from typing import BinaryIO, NamedTuple
@@ -11,13 +13,12 @@ from rawstage.core.arrays import Pixels
 from rawstage.core.capture import Capture, Levels
 from rawstage.core.cfa import Cfa
 from rawstage.errors import FileError
-from rawstage.files.read.contents import all_of, check_size, length_of
+from rawstage.files.read.contents import all_of, check_size, length_of, opened
 from rawstage.options import Overrides
 
 _GAP = rb"(?:\s|#[^\n\r]*[\n\r])+"  # white space and comments
 PGM_HEADER = re.compile(rb"P([25])" + (_GAP + rb"(\d+)") * 3 + rb"\s")
 _PNG_GRAY = 0
-_MAX_PAGES_WITH_THUMBNAILS = 8  # sorting them out of a long film would cost more than its frames
 _WHITE_OF_14_BITS = 2**14 - 1
 
 
@@ -91,27 +92,45 @@ def npy_stack(file: BinaryIO, overrides: Overrides) -> Stack:
     return Stack(len(frames), lambda index: bare_capture(np.array(frames[index]), overrides))
 
 
-def tiff_stack(file: BinaryIO, overrides: Overrides) -> Stack | None:
-    """None for a TIFF that is not plain gray, as those of cameras are not."""
+def _gray_pages(file: BinaryIO) -> list[int]:
+    """Where each page starts, thumbnails apart. Nowhere, unless the TIFF is plain gray."""
     import tifffile
 
     try:
-        pages = tifffile.TiffFile(file).pages
+        pages = tifffile.TiffFile(file, offset=0).pages
         first = pages.first
     except Exception:  # LibRaw may still know it
-        return None
+        return []
     if first.photometric != tifffile.PHOTOMETRIC.MINISBLACK or first.is_dng or first.subifds:
-        return None
-    numbers = list(range(len(pages)))
-    if len(numbers) <= _MAX_PAGES_WITH_THUMBNAILS:
-        numbers = [number for number in numbers if not pages[number].aspage().is_reduced]
+        return []
+    return [page.offset for page in pages if not page.aspage().is_reduced]
+
+
+@functools.lru_cache(2)
+def _gray_pages_at(path: str, _version: tuple[int, ...]) -> list[int]:
+    """Pages form a chain, which would otherwise be followed anew for each frame of a film."""
+    with opened(path) as file:
+        return _gray_pages(file)
+
+
+def tiff_stack(file: BinaryIO, overrides: Overrides) -> Stack | None:
+    """None for a TIFF that is not plain gray, as those of cameras are not."""
+    if isinstance(file, io.BytesIO):
+        starts = _gray_pages(file)
+    else:
+        status = os.fstat(file.fileno())
+        starts = _gray_pages_at(file.name, (status.st_ino, status.st_size, status.st_ctime_ns))
 
     def capture(index: int) -> Capture:
-        page = pages[numbers[index]].aspage()
+        import tifffile
+
+        tiff = tifffile.TiffFile(file, offset=0)
+        tiff.filehandle.seek(starts[index])
+        page = tifffile.TiffPage(tiff, index)
         check_size(page.imagelength, page.imagewidth)
         return bare_capture(page.asarray(), overrides)
 
-    return Stack(len(numbers), capture) if numbers else None
+    return Stack(len(starts), capture) if starts else None
 
 
 def png_stack(file: BinaryIO, overrides: Overrides) -> Stack:

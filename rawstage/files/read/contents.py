@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from rawstage.core.capture import MAX_PIXELS
 from rawstage.errors import FileError, InputError, RawstageError, cause
-from rawstage.files.discovery import open_file
+from rawstage.files.discovery import LARGE_BYTES, open_file
 
 Stored = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO
 
@@ -27,7 +27,6 @@ _CAMERA_MAGIC = (
     b"\xff\xd8\xff\xe1",  # a JPEG with the sensor data behind it, as a Raspberry Pi writes
 )
 HEAD_BYTES = 512  # enough to tell every kind of file
-LARGE_BYTES = 2**28
 _MAX_LIBRAW_BYTES = 2**31  # for any file but a DNG
 NOT_RAW = "not a RAW file that LibRaw knows, or cut short"
 

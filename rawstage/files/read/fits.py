@@ -67,10 +67,9 @@ def _white(header: Header, pixels: Pixels) -> float:
 def _metadata(header: Header) -> Metadata:
     """The gain stands in for the ISO speed, so that darks and noise levels are matched by it."""
     model = _text(header, "INSTRUME")
-    telescope = _text(header, "TELESCOP")
     seconds = _number(header, "EXPTIME", "EXPOSURE")
     focal_length = _number(header, "FOCALLEN")
-    tags: dict[str, Any] = {"Model": model, "LensModel": telescope}
+    tags: dict[str, Any] = {"Model": model}
     for name, value in (("ExposureTime", seconds), ("FocalLength", focal_length)):
         if value and 0 < value < _MAX_DENOMINATOR:
             tags[name] = (
@@ -82,7 +81,6 @@ def _metadata(header: Header) -> Metadata:
         tags["OffsetTimeOriginal"] = "+00:00"
     return Metadata(
         camera=Camera(model=model),
-        lens=telescope,
         iso=_number(header, "ISOSPEED", "GAIN"),
         exposure_time=seconds,
         focal_length=focal_length or None,

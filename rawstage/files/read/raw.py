@@ -3,7 +3,6 @@
 import contextlib
 import io
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import rawpy
@@ -124,7 +123,7 @@ def _decoded(data: bytes, given: Cfa | None) -> tuple[Capture, int]:
 
 
 @threads.apart
-def read_raw(data: bytes, overrides: Overrides = Overrides()) -> Capture:  # noqa: B008
+def read_raw(data: bytes, overrides: Overrides) -> Capture:
     """Of the overrides, only the pattern is taken in here, where the file's own makes no sense."""
     given = Cfa.named(overrides.pattern) if overrides.pattern else None
     by_length = _is_known_by_length(data, overrides)
@@ -176,12 +175,3 @@ def read_open_image(raw: rawpy.RawPy, overrides: Overrides) -> Capture:
             return _checked(replace(capture, metadata=metadata, preview=preview))
         except rawpy.LibRawError as error:
             raise FileError(_refusal(error, [])) from error
-
-
-# Until their callers have moved over.
-from rawstage.files.read.contents import contents  # noqa
-
-
-def libraw_demosaic(data: bytes, gains: Any, method: str) -> Any:
-    with rawpy.imread(io.BytesIO(data)) as raw:
-        return libraw._camera_rgb(raw, gains, demosaic_algorithm=rawpy.DemosaicAlgorithm[method])

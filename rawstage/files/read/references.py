@@ -13,7 +13,7 @@ from rawstage.core.cielab import srgb_to_lab, xyz_to_lab
 from rawstage.core.colorchecker import CLASSIC, CLASSIC_LAB
 from rawstage.core.spaces import SRGB_CURVE
 from rawstage.errors import FileError, naming
-from rawstage.files.read.raw import contents
+from rawstage.files.read.contents import contents
 
 PATCHES, MAX_BYTES = 24, 2**20
 SAME_PATCH = 30  # no copy of the chart is this far, in CIELAB, from the maker's values
