@@ -9,7 +9,7 @@ import tifffile
 from container_files import NOTHING, cr3, raf, tiff_block
 from helpers import cli, exiftool, flat, gain_map, needs, photograph, scene
 from PIL import Image
-from synthetic.dng import GAINS, opcodes
+from synthetic.dng import GAINS, opcodes, rationals
 
 import rawstage
 from rawstage.files.metadata import containers
@@ -186,6 +186,17 @@ def test_a_linear_dng_has_a_preview_and_develops_as_the_original_does(tmp_path):
     wanted = rawstage.develop(path, upscale=2, depth=8).astype(int)
     assert np.abs(rawstage.develop(result.output, depth=8) - wanted).max() <= 1
     assert np.abs(tifffile.imread(result.output, key=0) - wanted[::2, ::2]).max() <= 1
+
+
+def test_a_linear_dng_has_the_colors_of_three_illuminants(tmp_path):
+    matrix = np.array([[0.89, -0.3, -0.125], [-0.466, 1.333, 0.105], [-0.104, 0.24, 0.402]])
+    tags = [(50778, "H", 1, 17), (50779, "H", 1, 21), (52529, "H", 1, 23)]
+    for code, spill in ((50721, 0), (50722, 0.03), (52531, 0.12)):
+        tags.append(rationals(code, matrix + spill * np.roll(np.eye(3), 1, 0)))
+    path = photograph(tmp_path / "a.dng", flat((0.3, 0.1, 0.05)), tags=tags)
+    [result] = rawstage.convert(path, tmp_path / "out", format="dng")
+    ours, wanted = (rawstage.develop(each, linear=True, depth=32) for each in (result.output, path))
+    np.testing.assert_allclose(ours, wanted, atol=2e-4)
 
 
 def test_a_linear_dng_keeps_what_gain_maps_lifted_above_white(tmp_path):

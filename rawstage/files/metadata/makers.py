@@ -186,20 +186,24 @@ def _canon_custom_function(note: Directory, wanted: int) -> int:
     return 0
 
 
-def _raf_exposure_bias(data: bytes) -> float:
+def raf_record(data: bytes, wanted: int) -> bytes:
+    """From the list in a Fujifilm RAF's header. Empty if the file has no such record."""
+    if not data.startswith(b"FUJIFILM"):
+        return b""
     start = int.from_bytes(data[92:96]) + 4
     for _ in range(min(int.from_bytes(data[start - 4 : start]), 256)):
-        code, size, top, bottom = struct.unpack(">HHhh", data[start : start + 8].ljust(8, b"\0"))
-        if code == _RAF_EXPOSURE_BIAS and bottom:
-            return top / bottom
-        start += 4 + size
-    return 0.0
+        stop = start + 4 + int.from_bytes(data[start + 2 : start + 4])
+        if int.from_bytes(data[start : start + 2]) == wanted:
+            return data[start + 4 : stop]
+        start = stop
+    return b""
 
 
 def _fujifilm_stops(data: bytes, note: Directory) -> float:
-    """The bias includes the dynamic range setting, which is a percentage."""
-    if data.startswith(b"FUJIFILM") and (bias := _raf_exposure_bias(data)):
-        return -bias
+    """The bias is a ratio, and includes the dynamic range setting, which is a percentage."""
+    top, bottom = struct.unpack_from(">hh", raf_record(data, _RAF_EXPOSURE_BIAS).ljust(4, b"\0"))
+    if top and bottom:
+        return -top / bottom
     percent = note.integer(_FUJIFILM_RANGE) or note.integer(_FUJIFILM_AUTOMATIC_RANGE)
     return math.log2(max(percent, 100) / 100)
 

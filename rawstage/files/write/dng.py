@@ -27,6 +27,7 @@ PREVIEW_SIDE = 1024
 TILE = 256
 FULL_SCALE = 65535
 FLOAT_SCALE = 2**14  # LibRaw rescales floats by their content, unless they are of about this size
+_ILLUMINANT_CODES = {kelvin: code for code, kelvin in reversed(ILLUMINANTS.items())}
 _COMMON = {"planarconfig": "contig", "software": SOFTWARE, "metadata": None}
 
 
@@ -53,13 +54,19 @@ def _rationals(name: str, values: ArrayLike, signed: bool = True) -> tiff.Entry:
     return tifffile.TIFF.TAGS[name], "2i" if signed else "2I", len(numerators), pairs, True
 
 
+def _illuminants(color: CameraColor, gains: Gains) -> tuple[Illuminant, ...]:
+    """Editors know one or two standard illuminants. Any others become the matrix for this shot."""
+    standard = all(each.kelvin in _ILLUMINANT_CODES for each in color.illuminants)
+    if standard and len(color.illuminants) in (1, 2):
+        return color.illuminants
+    return (Illuminant.balanced_by(gains, color.to_srgb(gains)),)
+
+
 def _color_entries(settings: EditorSettings) -> list[tiff.Entry]:
-    illuminants = settings.color.illuminants or (Illuminant.balanced_by(settings.gains, np.eye(3)),)
     neutral = 1 / settings.gains
     entries = [_rationals("AsShotNeutral", neutral / neutral.max(), signed=False)]
-    first_and_last = illuminants[:: max(len(illuminants) - 1, 1)]
-    for number, illuminant in enumerate(first_and_last, 1):
-        code = min(ILLUMINANTS, key=lambda each: abs(1 / ILLUMINANTS[each] - 1 / illuminant.kelvin))
+    for number, illuminant in enumerate(_illuminants(settings.color, settings.gains), 1):
+        code = _ILLUMINANT_CODES[illuminant.kelvin]
         entries.append(_rationals(f"ColorMatrix{number}", illuminant.xyz_to_camera))
         entries.append(_entry(f"CalibrationIlluminant{number}", "H", code))
         if illuminant.forward:
