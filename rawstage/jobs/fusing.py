@@ -1,6 +1,7 @@
 """The two kinds of burst, RAW frames and finished pictures: each is read, merged and written."""
 
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
@@ -8,14 +9,17 @@ import numpy as np
 
 from rawstage.core.arrays import Pixels
 from rawstage.core.capture import Capture
+from rawstage.core.cfa import GREEN
 from rawstage.core.identity import camera_name, same_camera
 from rawstage.core.picture import Picture
-from rawstage.core.stage import Stage
+from rawstage.core.records import Noise
+from rawstage.core.regions import Region
+from rawstage.core.stage import CLIPPED, Patch, Stage
 from rawstage.errors import FileError, InputError, naming
 from rawstage.files.discovery import BARE_SUFFIXES, PICTURE_SUFFIXES, RAW_SUFFIXES, existing_files
 from rawstage.files.metadata.stamp import Stamp
 from rawstage.files.read.pictures import read_picture
-from rawstage.files.read.sources import read
+from rawstage.files.read.sources import read_capture
 from rawstage.isp.color.balance import Scale
 from rawstage.isp.geometry import Resize
 from rawstage.isp.sensor.noise import FROM_PICTURE, noise_of
@@ -24,22 +28,20 @@ from rawstage.jobs.output import write_output
 from rawstage.jobs.pictures import doubling, rendered, visible_color, write_enlarged
 from rawstage.jobs.preparation import open_plan, plan_with_masters
 from rawstage.jobs.prior import declared
-from rawstage.multiframe.burst import Shot, align_burst, picture_noise
+from rawstage.multiframe.burst import SAME_EXPOSURE, Shot, align_burst, picture_noise
+from rawstage.multiframe.stacking import Stack
 from rawstage.options import MergeOptions, Paths
 from rawstage.pipeline.order import render, steps_for
+from rawstage.pipeline.plan import Plan
 from rawstage.runtime.driver import Rendering
 
 MAX_FRAMES = 64
 CLEAN = 0.005  # with less noise than this, denoising gains nothing
-FORMATS: dict[str, Literal["tiff", "dng", "jpeg"]] = {
-    ".tif": "tiff",
-    ".tiff": "tiff",
-    ".dng": "dng",
-    ".jpg": "jpeg",
-    ".jpeg": "jpeg",
-}
+DENOISING = 1.4  # the strength for each frame that is to be enlarged, over the root of their count
+PICTURE_CLIPS = 0.98
+OUTPUT_SUFFIXES = (".tif", ".tiff", ".jpg", ".jpeg")
 PICTURE_OPTIONS = frozenset(
-    "scale prior blur threads overwrite no_location progress format".split()
+    "scale prior blur threads overwrite no_location progress format jpeg_quality".split()
 )
 
 
@@ -51,42 +53,48 @@ class RawFrames:
     """Merged as linear camera RGB, and then developed as the first frame would be."""
 
     @staticmethod
-    def options_for(options: MergeOptions, suffix: str) -> MergeOptions:
-        if suffix not in FORMATS:
+    def check(options: MergeOptions, suffix: str) -> None:
+        if suffix not in (*OUTPUT_SUFFIXES, ".dng"):
             raise InputError("name the output .tif, .jpg or .dng")
-        return replace(options, format=FORMATS[suffix])
 
-    def __init__(self, files: list[Path], options: MergeOptions, counter: Counter) -> None:
+    def __init__(self, files: list[Path], options: MergeOptions) -> None:
         self.options = options
-        self.counter = counter
+        self.counter = Counter(options.progress, len(files))
         self.plan = open_plan(files[0], options)
-        capture = self.plan.capture
-        if capture.cfa is None:
-            raise FileError(
-                f"{files[0]}: not a Bayer mosaic; convert the frames, and merge the TIFFs"
-            )
-        others = [self._read(path, files[0]) for path in files[1:]]
-        plans = [self.plan, *(plan_with_masters(each, options) for each in others)]
-        shots = []
-        for path, plan in zip(files, plans, strict=True):
-            values = Rendering(plan.capture.pixels, steps_for(plan).levels, threads=options.threads)
-            shots.append(Shot(path, values, capture.cfa))
-
+        if self.plan.capture.cfa is None:
+            raise FileError(f"{files[0]}: not a mosaic; convert the frames, and merge the TIFFs")
         profile = self.plan.profile.profile
-        noise, origin = noise_of(capture, profile.noise)
-        burst = align_burst(shots, noise, counter.tick)
-        if origin == FROM_PICTURE:
-            noise = burst.checked(noise)
+        # The other frames are only ever developed as far as camera RGB.
+        unfinished = replace(options, linear=True)
+        others = [plan_with_masters(self._read(path, files[0]), unfinished) for path in files[1:]]
+        noises: dict[float | None, tuple[Noise, str]] = {}  # by ISO
+        self.plans = {}
+        for path, plan in zip(files, [self.plan, *others], strict=True):
+            iso = plan.capture.metadata.iso
+            if iso not in noises:
+                noises[iso] = noise_of(plan.capture, profile.noise)
+            self.plans[self._shot(path.name, plan, noises[iso][0])] = plan
+        guessed = any(origin == FROM_PICTURE for _, origin in noises.values())
+        burst = align_burst(list(self.plans), self.counter.tick, guessed)
+
         blur = options.blur
         if blur is None:
             blur = profile.sharpness.blur if profile.sharpness else 0.0
-        level = float(np.median(self.plan.statistics.colors[..., 1]).clip(0))
-        deviation = np.sqrt((noise.a[1] * level + noise.b[1]) / (4 * level + 0.01))
-        self.material = Material(burst, noise, blur, float(deviation), linear=True)
+        noise = burst.exposures[0].noise
+        level = float(np.median(self.plan.statistics.colors[..., GREEN]).clip(0))
+        deviation = np.sqrt((noise.a[GREEN] * level + noise.b[GREEN]) / (4 * level + 0.01))
+        self.material = Material(burst, blur, float(deviation), linear=True)
+
+    def _shot(self, name: str, plan: Plan, noise: Noise) -> Shot:
+        quick = replace(self.options, quality="fast", denoise=0)
+        steps = steps_for(replace(plan, options=quick, noise=None))
+        samples = Rendering(plan.capture.pixels, steps.levels, threads=self.options.threads)
+        brightness = float(np.abs(plan.statistics.colors).mean())
+        return Shot(name, samples, noise, brightness, plan.capture.cfa, steps.demosaic)
 
     def _read(self, path: Path, first: Path) -> Capture:
         with naming(path):
-            theirs = read(path, *self.options.overrides)
+            theirs = read_capture(path, self.options.overrides)
         ours = self.plan.capture
         if not same_camera(theirs.metadata.camera, ours.metadata.camera):
             names = [camera_name(each.metadata.camera) for each in (theirs, ours)]
@@ -97,75 +105,116 @@ class RawFrames:
             raise _unlike(path, "pattern", theirs.pattern, first, ours.pattern)
         return theirs
 
-    def write(self, target: Path) -> list[str]:
+    def _stacked(self) -> Stack:
+        exposures = self.material.burst.exposures
+        denoise = self.options.denoise
+        noisy = len(exposures) > 1 and self.material.deviation > CLEAN
+        if noisy and self.options.scale > 1 and not denoise:
+            # Enlarging takes noise for detail. The samples later restore what this takes away.
+            denoise = min(DENOISING / len(exposures) ** 0.5, 1)
+        options = replace(self.options, denoise=denoise)
+        stack = Stack(exposures[0].shot)
+        for each in exposures:
+            noise = each.noise if denoise else None
+            plan = replace(self.plans[each.shot], options=options, noise=noise)
+            stack.add(each, steps_for(plan).demosaic)
+            self.counter.tick()
+        return stack
+
+    def _output_options(self) -> MergeOptions:
+        """Linear integers would lose one end of a bracket's range, so floats are the default."""
         options = self.options
-        material = self.material
-        size = material.result_size(options.scale)
-        fuse, notes = material.fusing(options, self.plan.model_gains)
-        # The burst corrects a guess from the first frame. That guess is best without its noise.
-        noisy = len(material.burst.exposures) > 1 and material.deviation > CLEAN
-        denoise = options.denoise or float(noisy)
-        upscale: Literal[1, 2] = 2 if options.scale > 1 else 1
-        guess = replace(
-            self.plan,
-            options=replace(options, denoise=denoise, upscale=upscale),
-            noise=material.noise if denoise else None,
-            scale=upscale,
-        )
-        guessing = steps_for(guess)
-        capture = self.plan.capture
+        linear = options.linear or options.for_editor
+        if linear and options.depth is None and self.material.burst.is_bracket:
+            return replace(options, depth=32)
+        return options
+
+    def _output_plan(self, options: MergeOptions, notes: list[str]) -> Plan:
+        """The first frame's, for a picture whose white is the darkest frame's."""
+        plan = self.plan
+        burst = self.material.burst
+        capture = plan.capture
         if options.prior is not None:
             metadata = replace(capture.metadata, tags=declared(capture.metadata.tags))
             capture = replace(capture, metadata=metadata)
-        notes = [*self.plan.notes, *notes]
-        plan = replace(self.plan, capture=capture, scale=options.scale, notes=tuple(notes))
-        resize = Resize(guess.enlarged(capture.size), size)
-        steps = steps_for(plan)._replace(
-            demosaic=guessing.demosaic, upscale=[*guessing.upscale, resize, *fuse, self.counter]
+        styling = replace(
+            plan.styling,
+            exposure=plan.styling.exposure * burst.headroom,
+            white=plan.styling.white * burst.headroom,
         )
-        rendering = render(plan, steps)
+        corrected = [self.plans[each.shot].corrections.notes for each in burst.exposures]
+        notes = [*plan.notes, *chain(*corrected), *notes]
+        return replace(
+            plan,
+            capture=capture,
+            options=options,
+            styling=styling,
+            scale=options.scale,
+            notes=tuple(dict.fromkeys(notes)),
+        )
+
+    def write(self, target: Path) -> list[str]:
+        options = self._output_options()
+        size = self.material.result_size(options.scale)
+        stack = self._stacked()
+        fuse, notes = self.material.fusing(stack, options, self.plan.model_gains)
+        doubled: Literal[1, 2] = 2 if options.scale > 1 else 1
+        guess = replace(self.plan, options=replace(options, upscale=doubled), scale=doubled)
+        resize = Resize(guess.enlarged(guess.capture.size), size)
+        enlarging = [*steps_for(guess).upscale, resize, *fuse, self.counter]
+        if not options.measure:
+            enlarging.append(Scale(np.full(3, 1 / self.material.burst.headroom)))
+        plan = self._output_plan(options, notes)
+        steps = steps_for(plan)._replace(levels=[stack], demosaic=[], upscale=enlarging)
+        rendering = replace(render(plan, steps), source=stack.pixels)
         write_output(plan, options, target, Stamp("burst", ""), options.overwrite, rendering)
-        return list(dict.fromkeys(notes))
+        return list(plan.notes)
+
+
+class _MarkWhite(Stage):
+    """Gives a picture's codes, from 0 to 1, a clip mask."""
+
+    def apply(self, patch: Patch, region: Region) -> Patch:
+        white = patch.values.max(0, keepdims=True) >= PICTURE_CLIPS
+        return Patch(region, patch.values, (white * np.uint8(CLIPPED)).repeat(3, 0))
 
 
 class PictureFrames:
     """Merged on their own encoded values, and written at their own depth."""
 
     @staticmethod
-    def options_for(options: MergeOptions, suffix: str) -> MergeOptions:
-        if suffix not in {*FORMATS, ".png"} - {".dng"}:
+    def check(options: MergeOptions, suffix: str) -> None:
+        if suffix not in (*OUTPUT_SUFFIXES, ".png"):
             raise InputError("name the output .tif, .jpg or .png")
         defaults = vars(MergeOptions())
         for name, value in sorted(vars(options).items()):
             if name not in PICTURE_OPTIONS and value != defaults[name]:
                 raise InputError(f"{name} is for RAW frames, not finished pictures")
-        return options
 
     def __init__(
-        self,
-        files: list[Path],
-        options: MergeOptions,
-        counter: Counter,
-        first: Picture | None = None,
+        self, files: list[Path], options: MergeOptions, first: Picture | None = None
     ) -> None:
         """`first` is the first file's picture, if that has been read already."""
         self.options = options
-        self.counter = counter
+        self.counter = Counter(options.progress, len(files))
         with naming(files[0]):
             self.first = first or read_picture(files[0])
         pictures = [self.first, *(self._read(path, files[0]) for path in files[1:])]
+        levels = [float(np.abs(each.color[::4, ::4]).mean()) / each.white for each in pictures]
+        # Outside a bracket, white is more likely paper than clipping.
+        is_bracket = max(levels) > SAME_EXPOSURE * min(levels)
+        noise = picture_noise(self.first.color, self.first.white)
         shots = []
-        for path, picture in zip(files, pictures, strict=True):
+        for path, picture, level in zip(files, pictures, levels, strict=True):
             color = visible_color(picture)
-            stages = [Scale(np.array([1 / picture.white]))]
-            values = Rendering(color, stages, threads=options.threads, channels=color.shape[2])
-            shots.append(Shot(path, values))
-
-        noise = picture_noise(self.first.color[:1024, :1024] / self.first.white)
-        burst = align_burst(shots, noise, counter.tick)
-        noise = burst.checked(noise)
-        deviation = float(np.sqrt(noise.b[1]))
-        self.material = Material(burst, noise, options.blur or 0.0, deviation, linear=False)
+            stages: list[Stage] = [Scale(np.array([1 / picture.white]))]
+            if is_bracket and color.dtype.kind == "u":
+                stages.append(_MarkWhite())
+            samples = Rendering(color, stages, threads=options.threads, channels=color.shape[2])
+            shots.append(Shot(path.name, samples, noise, level))
+        burst = align_burst(shots, self.counter.tick, noise_guessed=True)
+        deviation = burst.exposures[0].noise.b[GREEN] ** 0.5
+        self.material = Material(burst, options.blur or 0.0, deviation, linear=False)
 
     def _read(self, path: Path, first: Path) -> Picture:
         with naming(path):
@@ -181,16 +230,27 @@ class PictureFrames:
 
     def merged(self) -> tuple[Pixels, list[str]]:
         """The result's color, in the type of the first frame's, and notes."""
-        color = visible_color(self.first)
-        size = self.material.result_size(self.options.scale)
-        fuse, notes = self.material.fusing(self.options, np.ones(color.shape[2]))
-        stages: list[Stage] = [Scale(np.array([1 / self.first.white]))]
-        if self.options.scale > 1:
-            stages = [*doubling(color), Resize([2 * side for side in color.shape], size)]
-        return rendered(color, [*stages, *fuse, self.counter], self.options.threads), notes
+        options = self.options
+        size = self.material.result_size(options.scale)
+        exposures = self.material.burst.exposures
+        stack = Stack(exposures[0].shot)
+        for each in exposures:
+            stack.add(each)
+            self.counter.tick()
+        source: Pixels = stack.pixels
+        rows, columns, channels = source.shape
+        fuse, notes = self.material.fusing(stack, options, np.ones(channels))
+        dtype = self.first.pixels.dtype
+        stages: list[Stage] = []
+        if options.scale > 1:
+            if dtype.kind == "u":  # which tells `doubling` that these are codes, not light
+                source = rendered(source, [], options.threads, np.dtype(np.uint16))
+            stages = [*doubling(source), Resize((2 * rows, 2 * columns), size)]
+        return rendered(source, [*stages, *fuse, self.counter], options.threads, dtype), notes
 
     def write(self, target: Path) -> list[str]:
         color, notes = self.merged()
+        notes = [*self.first.notes, *notes]
         stamp = Stamp("burst", "", "; ".join(notes))
         write_enlarged(self.first, color, target, stamp, self.options.overwrite, self.options)
         return notes
@@ -216,4 +276,4 @@ def find_burst(
 def enlarge_by_prior(
     path: Path, picture: Picture, options: MergeOptions
 ) -> tuple[Pixels, list[str]]:
-    return PictureFrames([path], options, Counter(), picture).merged()
+    return PictureFrames([path], options, picture).merged()

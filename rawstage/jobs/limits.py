@@ -10,7 +10,6 @@ from rawstage.errors import InputError
 from rawstage.files import atomic
 from rawstage.files.write.report import figure
 from rawstage.jobs.fusing import MAX_FRAMES, find_burst
-from rawstage.jobs.material import Counter
 from rawstage.jobs.naming import check_free
 from rawstage.multiframe.formation import Optics
 from rawstage.multiframe.limits import SCALES, Limit, largest_supported, limit
@@ -97,7 +96,7 @@ def limits(
         check_free(Path(plot), files, overwrite)
 
     if kind:
-        material = kind(files, options, Counter()).material
+        material = kind(files, options).material
         shifts = material.burst.shifts()
         blur = material.blur
         notes = material.burst.notes

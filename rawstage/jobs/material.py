@@ -7,7 +7,6 @@ from pathlib import Path
 
 from rawstage.core.arrays import Floats
 from rawstage.core.capture import MAX_PIXELS
-from rawstage.core.records import Noise
 from rawstage.core.regions import Region, Size
 from rawstage.core.stage import Patch, Stage
 from rawstage.errors import InputError
@@ -17,10 +16,11 @@ from rawstage.multiframe.formation import Optics
 from rawstage.multiframe.fusion import Fuse
 from rawstage.multiframe.limits import warning
 from rawstage.multiframe.recognition import NOTE
+from rawstage.multiframe.stacking import Stack
 from rawstage.options import MergeOptions
 
 MAX_RESULT_PIXELS = 4 * MAX_PIXELS
-REGISTERING = 0.25  # its share of the progress
+FRAMES_SHARE = 0.5  # of the progress: registering and stacking them
 
 
 def dimensions(size: Sequence[int]) -> str:
@@ -28,23 +28,24 @@ def dimensions(size: Sequence[int]) -> str:
 
 
 class Counter(Stage):
-    """Reports progress in percent: first of the frames registered, then of the blocks made."""
+    """Reports progress in percent: first of the work on each frame, then of the blocks made."""
 
-    def __init__(self, progress: Callable[[int, int], None] | None = None) -> None:
+    def __init__(self, progress: Callable[[int, int], None] | None, frames: int) -> None:
         self.progress = progress
+        self.frames = frames
         self.pixels = 1
-        self.registered = 0.0
+        self.before = 0.0
         self.made = 0
         self.lock = threading.Lock()
 
     def _report(self) -> None:
         if self.progress:
             made = min(self.made / self.pixels, 1)
-            self.progress(round(100 * (self.registered + (1 - self.registered) * made)), 100)
+            self.progress(round(100 * (self.before + (1 - self.before) * made)), 100)
 
-    def tick(self, share: float) -> None:
-        """Another `share` of the work on single frames is done."""
-        self.registered += REGISTERING * share
+    def tick(self) -> None:
+        """A frame has been registered, or stacked."""
+        self.before += FRAMES_SHARE / (2 * self.frames)
         self._report()
 
     def size(self, size: Size) -> Size:
@@ -63,7 +64,6 @@ class Material:
     """A registered burst."""
 
     burst: Burst
-    noise: Noise
     blur: float
     deviation: float  # of the noise, as a share of the range that the picture's contrast lives in
     linear: bool  # whether the values are light, or a picture's codes
@@ -76,8 +76,10 @@ class Material:
             raise InputError(f"{dimensions(size)} is past the limit of {limit} megapixels")
         return size
 
-    def fusing(self, options: MergeOptions, gains: Floats) -> tuple[list[Stage], list[str]]:
-        """The stages that correct a guess of the result's size with every sample, and notes."""
+    def fusing(
+        self, stack: Stack, options: MergeOptions, gains: Floats
+    ) -> tuple[list[Stage], list[str]]:
+        """The stages that correct the stack, at the result's size, with every sample, and notes."""
         exposures = self.burst.exposures
         optics = Optics(options.scale, self.blur)
         recognizer = None
@@ -91,4 +93,4 @@ class Material:
         if len(exposures) == 1 and recognizer is None:
             return [], notes
         size = self.result_size(options.scale)
-        return [Fuse(exposures, optics, self.noise, gains, size, recognizer)], notes
+        return [Fuse(stack, optics, gains, size, recognizer)], notes

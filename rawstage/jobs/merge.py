@@ -5,10 +5,11 @@ from typing import Any, TypedDict
 
 from rawstage.core.keywords import with_options
 from rawstage.errors import InputError
-from rawstage.jobs.fusing import FORMATS, find_burst
-from rawstage.jobs.material import Counter
+from rawstage.jobs.fusing import find_burst
 from rawstage.jobs.naming import check_free
 from rawstage.options import MergeOptions, PathName, Paths, build
+
+FORMATS = {".dng": "dng", ".jpg": "jpeg", ".jpeg": "jpeg"}
 
 
 class Merged(TypedDict):
@@ -35,13 +36,16 @@ def merge(paths: Paths, out: PathName, **options: Any) -> Merged:
     """
     target = Path(out)
     suffix = target.suffix.lower()
-    settings = build(MergeOptions, options)
+    named = FORMATS.get(suffix, "tiff")
+    if str(options.get("format", "tiff")).lower() not in ("tiff", named):
+        raise InputError("merge takes its format from the output's name")
+    settings = build(MergeOptions, options | {"format": named})
+    if settings.upscale != 1:
+        raise InputError("merge takes its size from scale, not upscale")
     kind, files = find_burst(paths, settings)
-    if settings.upscale != 1 or settings.format not in ("tiff", FORMATS.get(suffix)):
-        raise InputError("merge takes its size from scale, and its format from the output's name")
-    settings = kind.options_for(settings, suffix)
+    kind.check(settings, suffix)
     check_free(target, files, settings.overwrite)
-    frames = kind(files, settings, Counter(settings.progress))
+    frames = kind(files, settings)
     notes = frames.write(target)
     used = len(frames.material.burst.exposures)
     return Merged(output=str(target), frames=len(files), used=used, notes=notes)

@@ -3,16 +3,18 @@
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import TypedDict
 
 import numpy as np
 from scipy import ndimage
 
 from rawstage.core.arrays import Bytes
 from rawstage.core.spaces import SRGB_CURVE
+from rawstage.core.tags import Tags
 from rawstage.errors import InputError, naming
 from rawstage.files import archive
 from rawstage.files.discovery import PICTURE_SUFFIXES, existing_files
+from rawstage.files.metadata import catalog
 from rawstage.files.read.pictures import read_picture
 from rawstage.jobs.naming import check_free
 from rawstage.multiframe.formation import Optics
@@ -109,7 +111,6 @@ def load_recognizer(path: Path, optics: Optics, frames: int, linear: bool) -> Re
     return _recognizer(path, archive.digest(path), optics, linear)
 
 
-def declared(tags: dict[str, Any]) -> dict[str, Any]:
-    """With a description, which any viewer shows, that says the detail is inferred."""
-    said = [tags["ImageDescription"]] if "ImageDescription" in tags else []
-    return tags | {"ImageDescription": "; ".join([*said, NOTE])}
+def declared(tags: Tags) -> Tags:
+    """With a caption, which any viewer shows, that says the detail is inferred."""
+    return catalog.captioned(tags, NOTE)

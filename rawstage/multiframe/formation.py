@@ -10,10 +10,11 @@ from functools import cached_property
 
 import numpy as np
 
-from rawstage.core.arrays import Bytes, Floats, Integers
-from rawstage.runtime.jit import kernel
+from rawstage.core.arrays import Floats, Integers
+from rawstage.multiframe.footprints import Footprints, project, respond, spread
 
-PHASES = 64  # positions are rounded to this fraction of a fine pixel
+PHASE_BITS = 6
+PHASES = 2**PHASE_BITS  # positions are rounded to this fraction of a fine pixel
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,8 @@ class Optics:
     @cached_property
     def weights(self) -> Floats:
         """[phase, tap]: each fine pixel's share in a sample, along one axis."""
-        taps, half = math.ceil(2 * self.reach - 1e-9), self.scale * self.width / 2
+        taps = math.ceil(2 * self.reach - 1e-9)
+        half = self.scale * self.width / 2
         lens = np.linspace(-2.5, 2.5, 41 if self.blur else 1)
         offsets = (np.arange(PHASES)[:, None] + 0.5) / PHASES + np.arange(taps) - self.reach
         offsets = offsets[..., None] + lens * self.scale * self.blur
@@ -40,42 +42,14 @@ class Optics:
         shares = overlaps.clip(0) @ np.exp(-(lens**2) / 2)
         return (shares / shares.sum(1, keepdims=True)).astype(np.float32)
 
-    def place(self, positions: Floats) -> tuple[Integers, Bytes]:
+    def place(self, positions: Floats) -> tuple[Integers, Integers]:
         """For positions in fine pixels: the first pixel seen, and the row of `weights`."""
-        steps = np.floor((positions - self.reach) * PHASES + PHASES - 0.25).astype(np.int32)
-        return steps // PHASES, (PHASES - 1 - steps % PHASES).astype(np.uint8)
+        steps = np.floor(positions * PHASES + (PHASES * (1 - self.reach) - 0.25)).astype(np.int32)
+        return steps >> PHASE_BITS, ~steps & PHASES - 1
 
     def fine(self, positions: Floats) -> Floats:
         """From the frames' pixels to fine ones."""
         return (positions + 0.5) * self.scale - 0.5
-
-
-@kernel
-def _project(
-    image: Floats, stride: int, table: Floats, starts: Floats, phases: Floats, result: Floats
-) -> None:
-    taps = np.uint64(table.shape[1])
-    for index in range(len(starts)):
-        down, across, total = table[phases[0, index]], table[phases[1, index]], np.float32(0)
-        for y in range(taps):
-            first, line = np.uint64(starts[index] + y * stride), np.float32(0)
-            for x in range(taps):
-                line += across[x] * image[first + x]
-            total += down[y] * line
-        result[index] = total
-
-
-@kernel
-def _spread(
-    values: Floats, stride: int, table: Floats, starts: Floats, phases: Floats, image: Floats
-) -> None:
-    taps = np.uint64(table.shape[1])
-    for index in range(len(starts)):
-        down, across = table[phases[0, index]], table[phases[1, index]]
-        for y in range(taps):
-            first, line = np.uint64(starts[index] + y * stride), values[index] * down[y]
-            for x in range(taps):
-                image[first + x] += across[x] * line
 
 
 class Sampling:
@@ -90,21 +64,36 @@ class Sampling:
         shape: tuple[int, ...],
         rows: Floats,
         columns: Floats,
-        channels: Floats,
+        channels: Integers,
     ) -> None:
-        self.shape, self.table, taps = shape, optics.weights, optics.weights.shape[1]
-        (top, down), (left, across) = optics.place(rows), optics.place(columns)
-        self.kept = (top >= 0) & (top <= shape[1] - taps) & (left >= 0) & (left <= shape[2] - taps)
-        self._starts = ((channels * shape[1] + top) * shape[2] + left)[self.kept].astype(np.int32)
-        self._phases = np.stack([down[self.kept], across[self.kept]])
+        self.shape = shape
+        _, height, width = shape
+        taps = optics.weights.shape[1]
+        top, down = optics.place(rows)
+        left, across = optics.place(columns)
+        self.kept = (top >= 0) & (top <= height - taps) & (left >= 0) & (left <= width - taps)
+        starts = (channels.astype(np.int32) * height + top) * width + left
+        self._footprints = Footprints(
+            starts[self.kept],
+            down.astype(np.uint8)[self.kept],
+            across.astype(np.uint8)[self.kept],
+            optics.weights,
+            tuple(range(0, taps * width, width)),
+        )
 
     def project(self, image: Floats) -> Floats:
-        result = np.empty(len(self._starts), np.float32)
-        _project(image.ravel(), self.shape[2], self.table, self._starts, self._phases, result)
+        result = np.empty(len(self._footprints.starts), np.float32)
+        project(image.ravel(), self._footprints, result)
         return result
 
     def spread(self, values: Floats, power: int = 1) -> Floats:
         """The transpose of `project`. With a power of 2, the weights are squared."""
-        image, table = np.zeros(self.shape, np.float32), self.table**power
-        _spread(values, self.shape[2], table, self._starts, self._phases, image.ravel())
+        image = np.zeros(self.shape, np.float32)
+        footprints = self._footprints._replace(table=self._footprints.table**power)
+        spread(values, footprints, image.ravel())
         return image
+
+    def respond(self, image: Floats, weights: Floats, result: Floats) -> None:
+        """Sets `result` to `spread(weights * project(image))`, in one pass."""
+        result.fill(0)
+        respond(image.ravel(), self._footprints, weights, result.ravel())

@@ -1,159 +1,173 @@
-"""The stage that corrects a single frame's enlargement with the samples of the whole burst."""
+"""The stage that corrects an enlarged stack with the samples of the whole burst."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
-from rawstage.core.arrays import Floats
-from rawstage.core.cfa import Cfa
-from rawstage.core.records import Noise
+from rawstage.core.arrays import Bytes, Floats
+from rawstage.core.cfa import GREEN, Cfa
 from rawstage.core.regions import Region, Size, whole
 from rawstage.core.stage import Patch, Stage
+from rawstage.multiframe.burst import Exposure
+from rawstage.multiframe.filters import box, smoothed, stretched
 from rawstage.multiframe.formation import Optics, Sampling
-from rawstage.multiframe.registration import Motion
 from rawstage.multiframe.solver import DerivativePrior, derivatives, solve
-from rawstage.runtime.driver import Rendering
+from rawstage.multiframe.stacking import Stack
+from rawstage.runtime.jit import kernel
 
 if TYPE_CHECKING:
     from rawstage.multiframe.recognition import Recognizer
 
-BLOCK, SETTLING = 160, 5  # in the frames' pixels: a block's side, and its halo past the optics
-ROUNDS, STEPS = 2, 9
-# How far the true derivatives usually are from the single frame's: a share of the local contrast
-# and of the noise, for brightness and for color.
-CONTRAST_SHARES, NOISE_SHARES = (1.35, 0.4), (0.7, 0.35)
-ALIASED = 0.35  # the share of the single frame's derivatives that new samples may overrule
-HALF_SURE = 2.0  # new samples for each pixel at which they overrule half of that
+BLOCK = 128  # its side, in the frames' pixels
+MAX_BLOCK = 480  # in fine pixels
+SETTLING = 3  # a block's halo past the optics, in the frames' pixels
+ROUNDS = 2
+STEPS = 3  # in each round, at a scale of 2 and with no blur
+SMALL = 40_000  # fine pixels; a picture this small can afford to converge fully
+FULL_STEPS = 27  # for those, and twice as many for a recognition prior
+# How far the true derivatives usually are from the guess's at a scale of 2: a share of the local
+# contrast and of the noise, for brightness and for color.
+CONTRAST_SHARES = (1.35, 0.4)
+NOISE_SHARES = (0.7, 0.5)
+UNENLARGED = 0.3  # the share of those at a scale of 1, where the guess is nearly right
 # What a sample gets wrong, as shares of the local contrast: through the optics; in any frame but
 # the first through motion too; and through fine pixels being squares, at a scale of 1.
-OPTICS_ERROR, MOTION_ERROR, PIXEL_ERROR = 0.003, 0.008, 0.24
-SMALL = 40_000  # fine pixels; a picture this small can afford to converge further
+OPTICS_ERROR = 0.003
+MOTION_ERROR = 0.008
+PIXEL_ERROR = 0.24
 LEAST_NOISE = 3e-4
 
 
-@dataclass(frozen=True)
-class Exposure:
-    """One frame: its leveled values, how it lies on the first, and how far to trust each part."""
+class Samples(NamedTuple):
+    """Of one frame or of several, in one list."""
 
-    values: Rendering
-    cfa: Cfa | None
-    motion: Motion
-    gain: float = 1.0
-    trust: Floats | None = None  # 0 to 255, on any even grid over the frame; None for the first
+    rows: Floats  # in the fine pixels of a patch
+    columns: Floats
+    channels: Bytes
+    values: Floats
+    precisions: Floats
 
-    def samples(self, region: Region) -> tuple[Floats, ...]:
-        """Row and column in the first frame, channel, value and trust, for about this region."""
-        corners = np.array(
-            self.motion.inverse(
-                *np.meshgrid(*(np.linspace(s.start, s.stop, 3) for s in region.slices))
-            )
-        )
-        bounds = np.r_[corners.min((1, 2)), corners.max((1, 2))].astype(int).tolist()
-        own = Region(*bounds).grown(2).overlap(whole(self.motion.size))
-        if min(own.size) <= 0:
-            return tuple(np.zeros(0, kind) for kind in ("f4", "f4", "i4", "f4", "f4"))
-        rows, columns = np.ogrid[own.slices]
-        values, trust = self.values.region(own).values, np.float32(1)
-        if self.trust is not None:
-            cells = (
-                v * n // side
-                for v, n, side in zip(
-                    (rows, columns), self.trust.shape, self.motion.size, strict=True
-                )
-            )
-            trust = (
-                self.trust[tuple(cells)]
-                * np.float32(1 / 255)
-                * ((values < 0.98) | (self.gain == 1))
-            )
-        channels = np.arange(len(values), dtype=np.int32)[:, None, None]
-        if self.cfa:
-            channels = np.array(self.cfa.colors.ravel(), np.int32)[2 * (rows % 2) + columns % 2]
-        places = self.motion(rows.astype(np.float32), columns.astype(np.float32))
-        arrays = np.broadcast_arrays(*places, channels, values * np.float32(self.gain), trust)
-        return tuple(each[arrays[-1] > 0] for each in arrays)
+
+@kernel
+def _weigh(
+    samples: Samples, gains: Floats, a: Floats, b: Floats, guess: Floats, misfits: Floats
+) -> None:
+    """Applies the gains, and divides each precision by the variance of the noise and the misfit."""
+    rows, columns, channels, values, precisions = samples
+    height, width = misfits.shape
+    for index in range(len(rows)):
+        y = np.uint64(min(max(int(rows[index] + np.float32(0.5)), 0), height - 1))
+        x = np.uint64(min(max(int(columns[index] + np.float32(0.5)), 0), width - 1))
+        channel = channels[index]
+        level = max(guess[channel, y, x], np.float32(0))
+        values[index] *= gains[channel]
+        precisions[index] /= a[channel] * level + b[channel] + misfits[y, x]
+
+
+def _channels(cfa: Cfa | None, patch: Patch) -> Bytes:
+    """Of each of the patch's values."""
+    count, rows, columns = patch.values.shape
+    if cfa is None or cfa.is_monochrome:
+        return np.arange(count, dtype=np.uint8).repeat(rows * columns)
+    square = cfa.starting_at(patch.region.top, patch.region.left).colors.astype(np.uint8)
+    repeats = (rows // cfa.side + 1, columns // cfa.side + 1)
+    return np.tile(square, repeats)[:rows, :columns].ravel()
 
 
 class Fuse(Stage):
-    """`gains` balance the channels, and bring the highlights to about 1."""
+    """Expects the stack at the result's `size`, and leaves its clip mask as it is.
+
+    `gains` balance the channels, and bring the highlights to about 1.
+    """
 
     def __init__(
         self,
-        exposures: Sequence[Exposure],
+        stack: Stack,
         optics: Optics,
-        noise: Noise,
         gains: Floats,
         size: Size,
         recognizer: "Recognizer | None" = None,
     ) -> None:
-        self.exposures, self.optics, self.recognizer = exposures, optics, recognizer
-        self.gains, self.extent = gains.astype(np.float32), size
-        self.a, self.b = (np.array(each[: len(gains)], np.float32) for each in (noise.a, noise.b))
+        self.stack = stack
+        self.optics = optics
+        self.extent = size
+        self.recognizer = recognizer
+        first = stack.exposures[0].shot
+        self.solved = slice(GREEN, GREEN + 1) if first.is_monochrome else slice(None)
+        self.gains = gains.astype(np.float32)[self.solved]
+        self.ratios = np.divide(size, first.size).astype(np.float32)
         # Whole pixels of the frames, so that recognition sees their grid.
         context = recognizer.context if recognizer else 0
         self.halo = int(np.ceil(optics.reach / optics.scale + SETTLING + context) * optics.scale)
-        side = int(np.ceil(min(BLOCK, 480 // optics.scale)) * optics.scale)
+        side = int(np.ceil(min(BLOCK, MAX_BLOCK // optics.scale)) * optics.scale)
         self.block = size if recognizer and recognizer.aligned else (side, side)
+        # The wider a sample's footprint, the more steps it takes to undo.
+        width = max(optics.scale * (1 + 2 * optics.blur) / 2, 1)
+        self.steps = round((FULL_STEPS if size[0] * size[1] < SMALL else STEPS) * width)
+        self.freedom = min(UNENLARGED * (optics.scale * (1 + 2 * optics.blur)) ** 2, 1)
 
-    def _constraints(
-        self, start: Floats, outer: Region, contrast: Floats
-    ) -> tuple[Sampling, Floats, Floats, Floats]:
-        """The operator, the samples, their precisions, and each one's share of new information."""
-        ratios = np.divide(self.extent, self.exposures[0].motion.size).tolist()
-        coarse = Region(*(int(edge / ratio) for edge, ratio in zip(outer, ratios * 2, strict=True)))
-        parts = [each.samples(coarse) for each in self.exposures]
-        rows, columns, channels, values, trust = (
-            np.concatenate(each) for each in zip(*parts, strict=True)
+    def _noise(self, exposure: Exposure) -> tuple[Floats, Floats]:
+        a, b = (each[self.solved] for each in exposure.noise_after_gain)
+        return a * self.gains, b * self.gains**2 + np.float32(LEAST_NOISE**2)
+
+    def _samples(self, exposure: Exposure, guess: Patch, misfits: Floats) -> Samples | None:
+        """Those that fall on about the guess's region."""
+        shot = exposure.shot
+        coarse = Region(*np.divide(guess.region, np.tile(self.ratios, 2)).astype(int).tolist())
+        own = exposure.motion.backward.bounds(coarse.overlap(whole(shot.size)))
+        own = own.overlap(whole(shot.size))
+        if min(own.size) <= 0:
+            return None
+        patch = shot.samples.region(own)
+        weights = exposure.weights_in(own)
+        if patch.clip_mask is not None:
+            weights *= exposure.unclipped[patch.clip_mask.max(0)]
+        places = exposure.motion.forward.places(own)
+        places *= self.ratios[:, None, None]
+        places += (self.ratios / 2 - 0.5 - guess.region[:2]).astype(np.float32)[:, None, None]
+        rows, columns, precisions = (
+            np.tile(each.ravel(), len(patch.values)) for each in (*places, weights)
         )
-        places = (rows, columns)
-        rows, columns = (
-            (v + 0.5) * ratio - 0.5 - edge
-            for v, ratio, edge in zip((rows, columns), ratios, outer, strict=False)
-        )
-        sampling = Sampling(self.optics, start.shape, rows, columns, channels)
-        counts, kept = [len(each[0]) for each in parts], sampling.kept
-        lifts = np.repeat(np.array([each.gain for each in self.exposures], np.float32), counts)[
-            kept
-        ]
-        channels, gains = channels[kept], self.gains[channels[kept]]
-        lifts *= gains
-        variance = (
-            self.a[channels] * lifts * sampling.project(start).clip(0) + self.b[channels] * lifts**2
-        )
-        moved = MOTION_ERROR + PIXEL_ERROR / self.optics.scale**2
-        doubts = np.where(
-            np.flatnonzero(kept) < counts[0], *np.array([OPTICS_ERROR, moved], np.float32)
-        )
-        variance += (doubts * contrast[rows[kept].astype(int), columns[kept].astype(int)]) ** 2
-        # A frame shows new detail only as far as its pixels fall between the first one's.
-        between = (np.sin(np.pi * np.array(places)[:, kept]) ** 2).sum(0).clip(0, 0.5) * 2
-        precisions = trust[kept] / (variance + LEAST_NOISE**2)
-        return sampling, values[kept] * gains, precisions, trust[kept] * between
+        channels = _channels(shot.cfa, patch)
+        samples = Samples(rows, columns, channels, patch.values.ravel(), precisions)
+        gains = self.gains * np.float32(exposure.gain)
+        _weigh(samples, gains, *self._noise(exposure), guess.values, misfits)
+        return samples
+
+    def _constraints(self, guess: Patch, contrast: Floats) -> tuple[Sampling, Floats, Floats]:
+        """The operator, the samples and their precisions."""
+        first, *others = self.stack.exposures
+        moved = ((MOTION_ERROR + PIXEL_ERROR / self.optics.scale**2) * contrast) ** 2
+        parts = [self._samples(first, guess, (OPTICS_ERROR * contrast) ** 2)]
+        parts += [self._samples(each, guess, moved) for each in others]
+        samples = Samples(*map(np.concatenate, zip(*filter(None, parts), strict=True)))
+        shape = guess.values.shape
+        sampling = Sampling(self.optics, shape, samples.rows, samples.columns, samples.channels)
+        return sampling, samples.values[sampling.kept], samples.precisions[sampling.kept]
+
+    def _spreads(self, guess: Patch, slope: Floats, window: Floats) -> Floats:
+        level = smoothed(guess.values.mean(0), window).clip(0)
+        a, b = self._noise(self.stack.exposures[0])
+        frames = stretched(self.stack.weights, self.extent, guess.region).clip(2**-16)
+        noise = np.sqrt((a.mean() * level + b.mean()) / frames) * (2 / self.optics.scale)
+        shares = np.array([CONTRAST_SHARES, NOISE_SHARES], np.float32)[..., None, None]
+        shares *= self.freedom
+        return shares[0] * slope + shares[1] * noise
 
     def apply(self, patch: Patch, region: Region) -> Patch:
-        gains, scale = self.gains[:, None, None], self.optics.scale
-        start = patch.values * gains
-        expected, window = derivatives(start), 2 * round(scale) + 1
+        gains = self.gains[:, None, None]
+        guess = Patch(patch.region, patch.values[self.solved] * gains)
+        window = box(2 * round(self.optics.scale) + 1)
+        steps = derivatives(guess.values).reshape(-1, *patch.region.size)
         # For each fine pixel. Times the scale, it is the contrast between the frames' pixels.
-        slope = np.sqrt(ndimage.uniform_filter((expected**2).mean((0, 1)), window).clip(0))
-        level = ndimage.uniform_filter(start.mean(0), window).clip(0)
-        noise = np.sqrt(
-            (self.a * self.gains).mean() * level + (self.b * self.gains**2).mean() + LEAST_NOISE**2
-        )
-        sampling, values, precisions, novelty = self._constraints(
-            start, patch.region, slope * scale
-        )
-        news = ndimage.uniform_filter(sampling.spread(novelty).sum(0), 2 * window + 1) * scale**2
-        constraints, news = (sampling, values, precisions), news / (news + HALF_SURE)
-        shares = np.array([CONTRAST_SHARES, NOISE_SHARES], np.float32)[..., None, None]
-        spreads = shares[0] * slope + shares[1] * noise * (2 / scale)
-        steps = round(STEPS * max(scale / 2, 1) * (3 if np.prod(self.extent) < SMALL else 1))
-        prior = DerivativePrior((1 - ALIASED * news) * expected, spreads)
-        result = solve(start, *constraints, prior, ROUNDS, steps)
+        slope = np.sqrt(smoothed(np.einsum("kyx,kyx->yx", steps, steps) / len(steps), window))
+        constraints = self._constraints(guess, slope * self.optics.scale)
+        spreads = self._spreads(guess, slope, window)
+        prior = DerivativePrior(None, spreads)
+        result = solve(guess.values, *constraints, prior, ROUNDS, self.steps)
         if self.recognizer:
             prior = self.recognizer.prior(result, patch.region, self.extent, spreads)
-            result = solve(result, *constraints, prior, ROUNDS, 2 * steps)
-        return patch.cropped(region, result[region.inside(patch.region)] / gains)
+            result = solve(result, *constraints, prior, ROUNDS, max(2 * self.steps, FULL_STEPS))
+        values = np.empty((len(patch.values), *region.size), np.float32)
+        values[:] = result[region.inside(patch.region)] / gains
+        return patch.cropped(region, values)

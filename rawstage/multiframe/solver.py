@@ -2,6 +2,8 @@
 
 It minimizes Σ (sample − its prediction)² / variance + Σ |(derivative − expected) / spread|^α, by
 reweighted least squares and conjugate gradients. Brightness and color have separate weights.
+
+The kernels take pictures as [channels, pixels], in runs that stay in the fastest cache.
 """
 
 from dataclasses import dataclass
@@ -10,17 +12,19 @@ import numpy as np
 
 from rawstage.core.arrays import Floats
 from rawstage.multiframe.formation import Sampling
-from rawstage.runtime.jit import kernel
+from rawstage.runtime.jit import helper, kernel
 
 ALPHA = 0.7
 OUTLIER_SIGMAS = 8.0
+RUN = 1024
+BRIGHTNESS, COLOR = range(2)
 
 
 @dataclass(frozen=True)
 class DerivativePrior:
     """Derivatives are [axis, channels, rows, columns], each toward the next row or column."""
 
-    expected: Floats
+    expected: Floats | None  # None for those of the picture that the solver starts from
     spreads: Floats  # [brightness or color, rows, columns]: the usual departure from `expected`
     alpha: float = ALPHA
 
@@ -32,39 +36,108 @@ def derivatives(image: Floats) -> Floats:
     return result
 
 
+@helper
+def _mix(run: Floats, count: int, brightness: Floats, color: Floats) -> None:
+    """Weighs the channels' mean by `brightness` and the rest by `color`. The last row is spare."""
+    channels = len(run) - 1
+    shared = run[channels]
+    share = np.float32(1 / channels)
+    for x in range(count):
+        shared[x] = run[0, x]
+    for channel in range(1, channels):
+        for x in range(count):
+            shared[x] += run[channel, x]
+    for x in range(count):
+        shared[x] *= (brightness[x] - color[x]) * share
+    for channel in range(channels):
+        for x in range(count):
+            run[channel, x] = run[channel, x] * color[x] + shared[x]
+
+
 @kernel
-def _pull(steps: Floats, weights: Floats, result: Floats) -> None:
-    """Add the gradient of the weighted squares of `steps`, whose weights are [kind, axis, ...]."""
-    _, channels, rows, columns = steps.shape
-    mean = np.empty(columns, np.float32)
-    for axis in range(2):
-        for y in range(rows - 1 + axis):
-            light, color = weights[0, axis, y], weights[1, axis, y]
-            mean[:] = 0
-            for channel in range(channels):
-                step = steps[axis, channel, y]
-                for x in range(columns):
-                    mean[x] += step[x] * np.float32(1 / channels)
-            for channel in range(channels):
-                step, here = steps[axis, channel, y], result[channel, y]
-                there = result[channel, y + 1 - axis, axis:]
-                for x in range(columns - axis):
-                    here[x] -= color[x] * step[x] + (light[x] - color[x]) * mean[x]
-                for x in range(columns - axis):
-                    there[x] += color[x] * step[x] + (light[x] - color[x]) * mean[x]
+def _pull(ahead: Floats, behind: Floats, offset: int, weights: Floats, result: Floats) -> None:
+    """Adds the gradient of the weighted squares of `ahead`, `offset` pixels on, less `behind`."""
+    channels, pixels = result.shape
+    run = np.empty((channels + 1, RUN), np.float32)
+    for start in range(0, pixels - offset, RUN):
+        count = min(RUN, pixels - offset - start)
+        for channel in range(channels):
+            there = ahead[channel, start + offset :]
+            here = behind[channel, start:]
+            for x in range(count):
+                run[channel, x] = there[x] - here[x]
+        _mix(run, count, weights[BRIGHTNESS, start:], weights[COLOR, start:])
+        for channel in range(channels):
+            there = result[channel, start + offset :]
+            here = result[channel, start:]
+            for x in range(count):
+                here[x] -= run[channel, x]
+            for x in range(count):
+                there[x] += run[channel, x]
 
 
-def _weights(departures: Floats, prior: DerivativePrior) -> Floats:
-    light = departures.mean(1)
-    sizes = np.stack([light**2, ((departures - light[:, None]) ** 2).mean(1)])
-    variances = prior.spreads[:, None] ** 2
-    return (1 + sizes / variances) ** np.float32(prior.alpha / 2 - 1) / variances
+@kernel
+def _precondition(residual: Floats, weights: Floats, guided: Floats) -> None:
+    channels, pixels = residual.shape
+    run = np.empty((channels + 1, RUN), np.float32)
+    for start in range(0, pixels, RUN):
+        count = min(RUN, pixels - start)
+        for channel in range(channels):
+            source = residual[channel, start:]
+            for x in range(count):
+                run[channel, x] = source[x]
+        _mix(run, count, weights[BRIGHTNESS, start:], weights[COLOR, start:])
+        for channel in range(channels):
+            target = guided[channel, start:]
+            for x in range(count):
+                target[x] = run[channel, x]
+
+
+@kernel
+def _add_scaled(target: Floats, factor: float, values: Floats) -> None:
+    for channel in range(len(target)):
+        for x in range(target.shape[1]):
+            target[channel, x] += np.float32(factor) * values[channel, x]
+
+
+@kernel
+def _squares(ahead: Floats, behind: Floats, offset: int, sizes: Floats) -> None:
+    """Of the same differences as in `_pull`: their mean's square, and their variance."""
+    channels, pixels = ahead.shape
+    brightness = sizes[BRIGHTNESS]
+    color = sizes[COLOR]
+    share = np.float32(1 / channels)
+    for channel in range(channels):
+        there = ahead[channel, offset:]
+        for x in range(pixels - offset):
+            step = there[x] - behind[channel, x]
+            brightness[x] += step * share
+            color[x] += step * step * share
+    for x in range(pixels):
+        brightness[x] *= brightness[x]
+        color[x] = max(color[x] - brightness[x], np.float32(0))
+
+
+def _flat(image: Floats) -> Floats:
+    return image.reshape(*image.shape[:-2], -1)
 
 
 def _dot(first: Floats, second: Floats) -> float:
-    return (
-        float(np.einsum("i,i->", first.ravel(), second.ravel())) + 1e-30
-    )  # BLAS would start threads
+    """With einsum, since BLAS would start threads."""
+    return float(np.einsum("ij,ij->", first, second)) + 1e-30
+
+
+def _weights(sizes: Floats | None, prior: DerivativePrior) -> Floats:
+    """[axis, brightness or color, pixels], from the squared departures where there are any."""
+    weights = np.stack([1 / prior.spreads**2] * 2, dtype=np.float32)
+    weights[0, :, -1] = 0
+    weights[1, :, :, -1] = 0
+    weights = _flat(weights)
+    if sizes is not None:
+        sizes *= weights
+        sizes += 1
+        weights *= np.power(sizes, np.float32(prior.alpha / 2 - 1), sizes)
+    return weights
 
 
 def solve(
@@ -77,25 +150,45 @@ def solve(
     steps: int,
 ) -> Floats:
     """After the first round, samples that the picture cannot explain count for less."""
-    image = start.copy()
+    offsets = (start.shape[2], 1)  # to the next row, and to the next column
+    change = np.zeros_like(_flat(start))
+    wanted = None if prior.expected is None else _flat(prior.expected - derivatives(start))
+    data = _flat(sampling.spread(precisions, 2)).mean(0)
+    guided = np.empty_like(change)
+    response = np.empty_like(change)
     for number in range(rounds):
-        misses, departures = values - sampling.project(image), prior.expected - derivatives(image)
-        trust = precisions / (1 + (number > 0) * precisions * misses**2 / OUTLIER_SIGMAS**2)
-        weights, residual = _weights(departures, prior), sampling.spread(trust * misses)
-        _pull(departures, weights, residual)
-        # Preconditioned by the diagonal, in brightness and color apart.
-        data = sampling.spread(trust, 2).mean(0)
-        behind = np.roll(weights[:, 0], 1, 1) + np.roll(weights[:, 1], 1, 2)
-        light, color = 1 / (data + weights.sum(1) + behind)
-        direction, before = np.zeros_like(image), 1.0
+        # Each derivative's departure is that of `change` ahead, less `behind`.
+        behind = [change, change] if wanted is None else change + wanted
+        misses = values - sampling.project(_flat(start) + change)
+        trusted = precisions
+        if number:
+            trusted = precisions / (1 + precisions * misses**2 / OUTLIER_SIGMAS**2)
+        residual = _flat(sampling.spread(trusted * misses))
+        departs = number > 0 or wanted is not None
+        sizes = np.zeros((2, 2, change.shape[1]), np.float32) if departs else None
+        if sizes is not None:
+            for axis, offset in enumerate(offsets):
+                _squares(change, behind[axis], offset, sizes[axis])
+        weights = _weights(sizes, prior)
+        diagonal = data + weights[0] + weights[1]
+        for axis, offset in enumerate(offsets):
+            diagonal[:, offset:] += weights[axis, :, :-offset]
+            if departs:
+                _pull(change, behind[axis], offset, -weights[axis], residual)
+        np.reciprocal(diagonal, diagonal)
+
+        direction = np.zeros_like(change)
+        before = 1.0
         for _ in range(steps):
-            guided = residual * color + residual.mean(0) * (light - color)
+            _precondition(residual, diagonal, guided)
             now = _dot(residual, guided)
-            direction *= now / before
-            direction += guided
-            response = sampling.spread(trust * sampling.project(direction))
-            _pull(derivatives(direction), weights, response)
-            length, before = now / _dot(direction, response), now
-            image += length * direction
-            residual -= length * response
-    return image
+            _add_scaled(guided, now / before, direction)
+            direction, guided = guided, direction
+            sampling.respond(direction, trusted, response)
+            for axis, offset in enumerate(offsets):
+                _pull(direction, direction, offset, weights[axis], response)
+            length = now / _dot(direction, response)
+            _add_scaled(change, length, direction)
+            _add_scaled(residual, -length, response)
+            before = now
+    return start + change.reshape(start.shape)

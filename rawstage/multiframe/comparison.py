@@ -1,0 +1,204 @@
+"""Compares a frame with the first: its motion and exposure, and which parts of it still fit."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rawstage.core.arrays import Bytes, Floats, Mask
+from rawstage.core.cfa import Sample
+from rawstage.core.regions import whole
+from rawstage.multiframe.filters import largest_nearby
+from rawstage.multiframe.motion import Motion, inside, warped
+from rawstage.multiframe.registration import register
+
+TOE = np.float32(0.002)  # keeps the slope of the tones finite at black
+TOUCHED = 0.02  # the share of clipped neighbors from which a value is only a lower bound
+MAX_GAIN = 2.0**14
+MIN_OVERLAP = 0.2
+MIN_POINTS = 30  # for any statistic
+POINTS = 200_000  # at most, for statistics
+# Two frames may differ, in tones, by the sum of: so many sigmas of noise, a constant for flicker,
+# and for aliasing a share of the local contrast.
+FIT_SIGMAS = 4.5
+FLICKER = 0.004
+ALIASING = 0.45
+MAX_EXCESS_NOISE = 4.0  # variance seen over that expected; more is taken for a misfit
+LOWER_QUARTILE = 0.1015  # of the square of a unit normal variable
+LAPLACIAN_NOISE = 2.0  # the variance of an overview's Laplacian over its own, in white noise
+
+
+@dataclass(frozen=True)
+class Overview:
+    """A frame's colors, smoothed and perhaps halved. The variance of their noise is a · x + b."""
+
+    colors: Floats  # [channels, rows, columns]
+    clipped: Floats  # [rows, columns]: the share of each pixel's neighborhood
+    a: Floats  # [channels, 1, 1]
+    b: Floats
+
+    def scaled(self, gain: float) -> "Overview":
+        if gain == 1:
+            return self
+        return Overview(self.colors * gain, self.clipped, self.a * gain, self.b * gain**2)
+
+    def moved(self, places: Floats) -> "Overview":
+        clipped = warped(self.clipped[None], places)[0] if self.clipped.any() else self.clipped
+        return replace(self, colors=warped(self.colors, places), clipped=clipped)
+
+    def thinned(self) -> "Overview":
+        """Some of its pixels, for statistics."""
+        return replace(self, colors=_thinned(self.colors), clipped=_thinned(self.clipped))
+
+    def variance(self, colors: Floats) -> Floats:
+        return self.a * colors.clip(0) + self.b
+
+
+@dataclass(frozen=True)
+class Fit:
+    motion: Motion
+    gain: float  # brings the frame to the first one's exposure
+    weights: Bytes  # how well each part fits, 0 to 255, on the grid of the frame's own overview
+    likeness: float  # correlation with the first frame
+    sharpness: float  # fine detail, over the first frame's
+    noise_share: float  # the variance of the frames' difference, over that expected
+
+
+def _thinned(image: NDArray[Sample]) -> NDArray[Sample]:
+    step = int((image.shape[-2] * image.shape[-1] / POINTS) ** 0.5) + 1
+    return image[..., ::step, ::step]
+
+
+def _tones(colors: Floats) -> Floats:
+    """Photon noise is about even in these."""
+    tones = np.maximum(colors, 0)
+    tones += TOE
+    return np.sqrt(tones, tones)
+
+
+def _rough_gain(first: Overview, frame: Overview) -> float:
+    """Before registration: from the brightest parts of the histograms that neither has clipped."""
+    both = [each.thinned() for each in (first, frame)]
+    unclipped = min(float(np.mean(each.clipped < TOUCHED)) for each in both)
+    shares = unclipped * np.linspace(0.7, 0.95, 6)
+    ours, theirs = (np.quantile(each.colors.mean(0), shares).sum() for each in both)
+    return float(np.clip(ours / theirs, 1 / MAX_GAIN, MAX_GAIN)) if min(ours, theirs) > 0 else 1.0
+
+
+def _registered(first: Overview, frame: Overview) -> Motion:
+    """Both are cut off at the lower of their peaks, so that they clip alike."""
+    ceiling = np.minimum(*(each.colors.max((1, 2), keepdims=True) for each in (first, frame)))
+    return register(*(_tones(np.minimum(each.colors, ceiling).mean(0)) for each in (first, frame)))
+
+
+def _gain(first: Overview, frame: Overview, usable: Mask, rough: float) -> float:
+    """From the brighter half of what both measured. It is 1 unless it clearly is not."""
+    ours, theirs = (each.colors.mean(0)[usable] for each in (first, frame))
+    if len(ours) < 2 * MIN_POINTS:
+        return rough
+    level = ours + rough * theirs
+    noise = np.sqrt(first.b.mean() + rough**2 * frame.b.mean())
+    lit = (level >= max(np.median(level), 4 * noise)) & (ours > 0) & (theirs > 0)
+    if lit.sum() < MIN_POINTS:
+        return 1.0
+    logs = np.log(ours[lit] / theirs[lit])
+    middle = np.median(logs)
+    error = 4 * np.median(np.abs(logs - middle)) / np.sqrt(len(logs))
+    if abs(middle) < max(3 * error, 0.003):
+        return 1.0
+    return float(np.clip(np.exp(middle), 1 / MAX_GAIN, MAX_GAIN))
+
+
+def _tone_variance(first: Overview, frame: Overview) -> Floats:
+    """Of the difference between the two."""
+    level = np.maximum(first.colors, 0)
+    variance = (first.a + frame.a) / 4 * level
+    variance += (first.b + frame.b) / 4
+    level += TOE
+    variance /= level
+    return variance
+
+
+def _noise_share(first: Overview, frame: Overview, usable: Mask) -> float:
+    """From the small differences, since edges and moving things differ for other reasons."""
+    middle = (first.colors + frame.colors) / 2
+    variance = first.variance(middle) + frame.variance(middle) + 1e-20
+    squares = ((first.colors - frame.colors) ** 2 / variance)[:, usable]
+    return float(np.quantile(squares, 0.25)) / LOWER_QUARTILE
+
+
+def _weights(first: Overview, frame: Overview, contrast: Floats, noise_share: float) -> Floats:
+    """0 to 1. Where one has clipped, the other may be brighter by any amount."""
+    differences = _tones(frame.colors) - _tones(first.colors)
+    for limit, each in ((np.minimum, first), (np.maximum, frame)):
+        rows, columns = np.nonzero(each.clipped > TOUCHED)
+        differences[:, rows, columns] = limit(differences[:, rows, columns], 0)
+    allowed = np.sqrt(_tone_variance(first, frame))
+    allowed *= FIT_SIGMAS * np.clip(noise_share, 0.25, MAX_EXCESS_NOISE).item() ** 0.5
+    allowed += FLICKER + ALIASING * contrast
+    differences /= allowed
+    excess = largest_nearby(np.abs(differences, differences).max(0), 2)
+    return (2 - excess.clip(1, 2)) ** 2
+
+
+def _laplacian(plane: Floats) -> Floats:
+    """At the pixels that `_thinned` takes."""
+    plane = np.pad(plane, 1, "edge")
+    sides = (plane[:-2, 1:-1], plane[2:, 1:-1], plane[1:-1, :-2], plane[1:-1, 2:])
+    return 4 * _thinned(plane[1:-1, 1:-1]) - sum(map(_thinned, sides))
+
+
+def _sharpness(grays: list[Floats], busy: Mask, variances: list[Floats]) -> float:
+    """Each is given the other's noise too, so that the quieter does not pass for the softer."""
+    ours, theirs = (np.mean(_laplacian(each)[busy] ** 2) for each in grays)
+    our_noise, their_noise = (LAPLACIAN_NOISE * each[busy].mean() for each in variances)
+    floor = (our_noise + their_noise) / 2 + 1e-9
+    return float(np.sqrt((theirs + our_noise + floor) / (ours + their_noise + floor)))
+
+
+def _likeness(grays: list[Floats], usable: Mask, variance: float) -> float:
+    ours, theirs = (_thinned(each)[usable] for each in grays)
+    (a, both), (_, b) = np.cov(ours, theirs) + 4 * variance + 1e-5
+    return float(both / np.sqrt(a * b))
+
+
+def compare(first: Overview, frame: Overview) -> Fit | None:
+    """None if the two have too little in common to be compared."""
+    rough = _rough_gain(first, frame)
+    motion = _registered(first, frame.scaled(rough))
+    places = motion.forward.places(whole(motion.size))
+    shared = inside(places, motion.size, -0.5)
+    first = first.moved(places)
+    clipped = np.maximum(first.clipped, frame.clipped)
+    usable = _thinned(shared) & (_thinned(largest_nearby(clipped, 1)) < TOUCHED)
+    if shared.mean() < MIN_OVERLAP:
+        return None
+    if usable.sum() < MIN_POINTS:  # nearly all is white, as in a page of text
+        usable = _thinned(shared)
+
+    gain = _gain(first.thinned(), frame.thinned(), usable, rough)
+    frame = frame.scaled(gain)
+    thin = (first.thinned(), frame.thinned())
+    noise_share = _noise_share(*thin, usable)
+    grays = [_tones(each.colors.mean(0)) for each in (first, frame)]
+    contrast = largest_nearby(grays[0], 1) + largest_nearby(-grays[0], 1)
+    weights = _weights(first, frame, contrast, noise_share) * shared * 255
+
+    level = thin[0].colors
+    per_tone = min(noise_share, 1) / (4 * len(level) * (level.mean(0).clip(0) + TOE))
+    variances = [each.variance(level).mean(0) * per_tone for each in thin]
+    both_contrasts = _thinned(contrast)
+    busy = usable & (both_contrasts >= np.quantile(both_contrasts[usable], 0.8))
+    likeness = _likeness(grays, usable, float(np.add(*variances)[usable].mean()))
+    sharpness = _sharpness(grays, busy, variances)
+    return Fit(motion, gain, weights.astype(np.uint8), likeness, sharpness, noise_share)
+
+
+def completed(first: Overview, darker: Overview, fit: Fit) -> Overview:
+    """The first frame, with what it clipped filled in from a darker one."""
+    places = fit.motion.backward.places(whole(fit.motion.size))
+    darker = darker.scaled(fit.gain).moved(places)
+    fitting = warped(fit.weights[None].astype(np.float32), places)[0] > 128
+    taken = fitting & (first.clipped > TOUCHED)
+    colors = np.where(taken, darker.colors, first.colors)
+    return replace(first, colors=colors, clipped=np.where(taken, darker.clipped, first.clipped))

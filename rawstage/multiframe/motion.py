@@ -1,0 +1,178 @@
+"""How one frame lies on another, and pictures warped by that."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rawstage.core.arrays import Floats, Mask, Real
+from rawstage.core.regions import Region, Size, whole
+from rawstage.isp.geometry import sample
+from rawstage.runtime.jit import helper, kernel
+
+PITCH = 8  # of a flow's lattice, in pixels
+INVERSIONS = 6  # steps; each shrinks the error by the angle of rotation
+REACH = 2  # of cubic interpolation, in pixels
+
+
+def grid(size: Size, step: int = 1) -> tuple[Floats, Floats]:
+    """The rows and columns of every `step`-th pixel, shaped to broadcast."""
+    rows, columns = (np.arange(0, side, step, dtype=np.float32) for side in size)
+    return rows[:, None], columns[None]
+
+
+def inside(places: Floats, size: Size, rim: float = 0) -> Mask:
+    rows, columns = places
+    down = (rows >= rim) & (rows <= size[0] - 1 - rim)
+    return down & (columns >= rim) & (columns <= size[1] - 1 - rim)
+
+
+@kernel
+def _fill_in(lattice: Floats, top: int, left: int, places: Floats) -> None:
+    _, rows, columns = places.shape
+    first = left // PITCH
+    cells = (left + columns - 1) // PITCH + 1 - first
+    line = np.empty((cells, PITCH), np.float32)
+    wanted = line.ravel()[left % PITCH :]
+    for axis in range(2):
+        for y in range(rows):
+            above = lattice[axis, (top + y) // PITCH, first:]
+            below = lattice[axis, (top + y) // PITCH + 1, first:]
+            down = np.float32((top + y) % PITCH / PITCH)
+            for cell in range(cells):
+                start = above[cell] + down * (below[cell] - above[cell])
+                end = above[cell + 1] + down * (below[cell + 1] - above[cell + 1])
+                for x in range(PITCH):
+                    line[cell, x] = start + np.float32(x / PITCH) * (end - start)
+            target = places[axis, y]
+            for x in range(columns):
+                target[x] = wanted[x]
+
+
+@dataclass(frozen=True)
+class Flow:
+    """Where the pixels of one picture lie in another: known on a lattice, and linear between."""
+
+    lattice: Floats  # [row or column, lattice rows, lattice columns]
+
+    def places(self, region: Region) -> Floats:
+        """[row or column, rows, columns], for a region inside the picture."""
+        places = np.empty((2, *region.size), np.float32)
+        _fill_in(self.lattice, region.top, region.left, places)
+        return places
+
+    def bounds(self, region: Region) -> Region:
+        """Holds all the places of a region."""
+        top, left, bottom, right = (edge // PITCH for edge in region)
+        points = self.lattice[:, top : bottom + 2, left : right + 2]
+        low = np.floor(points.min((1, 2)))
+        high = np.floor(points.max((1, 2))) + 1
+        return Region(int(low[0]), int(low[1]), int(high[0]), int(high[1]))
+
+
+@dataclass(frozen=True)
+class Motion:
+    """Takes a frame's pixel positions to the first frame's."""
+
+    size: Size
+    terms: Floats  # [axis, 6]: a shift, rotation, zoom and perspective, on coordinates from -1 to 1
+    local: Floats | None = None  # [axis, tile rows, tile columns]
+
+    @classmethod
+    def none(cls, size: Size) -> "Motion":
+        return cls(size, np.zeros((2, 6)))
+
+    def basis(self, rows: Floats, columns: Floats) -> list[Floats]:
+        y = (rows + 0.5) * (2 / self.size[0]) - 1
+        x = (columns + 0.5) * (2 / self.size[1]) - 1
+        return [np.ones_like(y), y, x, y * y, x * x, y * x]
+
+    def __call__(self, rows: Floats, columns: Floats) -> Floats:
+        """[row or column, ...]"""
+        basis = self.basis(rows, columns)
+        moved = np.array(np.broadcast_arrays(rows, columns), np.float32)
+        for axis, terms in enumerate(self.terms.tolist()):
+            moved[axis] += sum(term * each for term, each in zip(terms, basis, strict=True))
+            if self.local is not None:
+                tile_rows = (basis[1] + 1) * (self.local.shape[1] / 2) - 0.5
+                tile_columns = (basis[2] + 1) * (self.local.shape[2] / 2) - 0.5
+                moved[axis] += sample(self.local[axis], tile_rows, tile_columns)
+        return moved
+
+    def resized(self, size: Size) -> "Motion":
+        ratio = np.divide(size, self.size)[:, None]
+        local = None if self.local is None else (self.local * ratio[..., None]).astype(np.float32)
+        return Motion(size, self.terms * ratio, local)
+
+    def _points(self) -> tuple[Floats, Floats]:
+        return grid((self.size[0] + PITCH, self.size[1] + PITCH), PITCH)
+
+    @cached_property
+    def forward(self) -> Flow:
+        return Flow(self(*self._points()))
+
+    @cached_property
+    def backward(self) -> Flow:
+        """From the first frame's pixels to this one's."""
+        wanted = np.array(np.broadcast_arrays(*self._points()))
+        guess = wanted.copy()
+        for _ in range(INVERSIONS):
+            guess += wanted - self(*guess)
+        return Flow(guess)
+
+
+@helper
+def _cubic(a: Real, b: Real, c: Real, d: Real, t: Real) -> Real:
+    """Catmull-Rom, at `t` of the way from b to c."""
+    bend = (b + b - a - c) + t * (a - d + np.float32(3) * (c - b))
+    return b + t * (c - b + (np.float32(1) - t) * np.float32(0.5) * bend)
+
+
+@kernel
+def _interpolate(planes: Floats, places: Floats, result: Floats) -> None:
+    """Motion is smooth, so long runs of a row read the same four rows, and those vectorize."""
+    width = result.shape[2]
+    for y in range(result.shape[1]):
+        start = 0
+        while start < width:
+            rows = places[0, y, start:]
+            columns = places[1, y, start:]
+            top = int(rows[0])
+            left = int(columns[0])
+            count = 1
+            while count < len(rows):
+                if int(rows[count]) != top or int(columns[count]) != left + count:
+                    break
+                count += 1
+            for channel in range(len(planes)):
+                a = planes[channel, top - 1, left - 1 :]
+                b = planes[channel, top, left - 1 :]
+                c = planes[channel, top + 1, left - 1 :]
+                d = planes[channel, top + 2, left - 1 :]
+                target = result[channel, y, start:]
+                for x in range(count):
+                    t = columns[x] - np.floor(columns[x])
+                    target[x] = _cubic(
+                        _cubic(a[x], a[x + 1], a[x + 2], a[x + 3], t),
+                        _cubic(b[x], b[x + 1], b[x + 2], b[x + 3], t),
+                        _cubic(c[x], c[x + 1], c[x + 2], c[x + 3], t),
+                        _cubic(d[x], d[x + 1], d[x + 2], d[x + 3], t),
+                        rows[x] - np.float32(top),
+                    )
+            start += count
+
+
+def interpolated(planes: Floats, held: Region, places: Floats) -> Floats:
+    """At these places, from [channels, ...] of the region `held`, whose rim is REACH wide."""
+    within = places - np.array(held[:2], np.float32)[:, None, None]
+    for axis, side in enumerate(held.size):
+        within[axis].clip(1, side - REACH - 0.01, within[axis])  # so that every tap is held
+    result = np.empty((len(planes), *places.shape[1:]), np.float32)
+    _interpolate(planes, within, result)
+    return result
+
+
+def warped(planes: Floats, places: Floats) -> Floats:
+    """Whole [channels, rows, columns] at these places. Past the edge, the edge repeats."""
+    padded = np.pad(planes, ((0, 0), (REACH, REACH), (REACH, REACH)), "edge")
+    return interpolated(padded, whole(planes.shape[1:]).grown(REACH), places)
