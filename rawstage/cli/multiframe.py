@@ -34,7 +34,7 @@ def merge(paths: tuple[Path, ...], output: Path, as_json: bool, **options: Any) 
     """Reconstruct one larger, cleaner picture from a hand-held burst."""
     with shared.Bar("%") as bar:
         result = rawstage.merge(paths, output, progress=bar, **options)
-    shared.report(dict(result), as_json)
+    shared.report(result, as_json)
 
 
 @click.command()
@@ -47,7 +47,7 @@ def prior(paths: tuple[Path, ...], output: Path, as_json: bool, **options: Any) 
     """Learn a recognition prior from examples of a class, such as faces or text."""
     with shared.Bar("file") as bar:
         result = rawstage.learn_prior(paths, output, progress=bar, **options)
-    shared.report(dict(result), as_json)
+    shared.report(result, as_json)
 
 
 @click.command()

@@ -16,8 +16,9 @@ from rawstage.core.records import Noise
 from rawstage.core.regions import Region
 from rawstage.core.stage import CLIPPED, Patch, Stage
 from rawstage.errors import FileError, InputError, naming
-from rawstage.files.discovery import BARE_SUFFIXES, PICTURE_SUFFIXES, RAW_SUFFIXES, existing_files
+from rawstage.files.discovery import PICTURE_SUFFIXES, existing_files, raw_suffixes
 from rawstage.files.metadata.stamp import Stamp
+from rawstage.files.read.frames import Frame, frames_in
 from rawstage.files.read.pictures import read_picture
 from rawstage.files.read.sources import read_capture
 from rawstage.isp.color.balance import Scale
@@ -28,6 +29,7 @@ from rawstage.jobs.output import write_output
 from rawstage.jobs.pictures import doubling, rendered, visible_color, write_enlarged
 from rawstage.jobs.preparation import open_plan, plan_with_masters
 from rawstage.jobs.prior import declared
+from rawstage.jobs.reruns import stamped_notes
 from rawstage.multiframe.burst import SAME_EXPOSURE, Shot, align_burst, picture_noise
 from rawstage.multiframe.stacking import Stack
 from rawstage.options import MergeOptions, Paths
@@ -45,8 +47,8 @@ PICTURE_OPTIONS = frozenset(
 )
 
 
-def _unlike(path: Path, what: str, theirs: object, first: Path, ours: object) -> FileError:
-    return FileError(f"{path}: another {what}: {theirs}, where {first.name} has {ours}")
+def _unlike(frame: Frame, what: str, theirs: object, first: Frame, ours: object) -> FileError:
+    return FileError(f"{frame}: another {what}: {theirs}, where {first.name} has {ours}")
 
 
 class RawFrames:
@@ -57,23 +59,25 @@ class RawFrames:
         if suffix not in (*OUTPUT_SUFFIXES, ".dng"):
             raise InputError("name the output .tif, .jpg or .dng")
 
-    def __init__(self, files: list[Path], options: MergeOptions) -> None:
+    def __init__(self, frames: list[Frame], options: MergeOptions) -> None:
         self.options = options
-        self.counter = Counter(options.progress, len(files))
-        self.plan = open_plan(files[0], options)
+        self.counter = Counter(options.progress, len(frames))
+        self.plan = open_plan(frames[0], options)
         if self.plan.capture.cfa is None:
-            raise FileError(f"{files[0]}: not a mosaic; convert the frames, and merge the TIFFs")
+            raise FileError(f"{frames[0]}: not a mosaic; convert the frames, and merge the TIFFs")
         profile = self.plan.profile.profile
         # The other frames are only ever developed as far as camera RGB.
         unfinished = replace(options, linear=True)
-        others = [plan_with_masters(self._read(path, files[0]), unfinished) for path in files[1:]]
+        others = [
+            plan_with_masters(self._read(frame, frames[0]), unfinished) for frame in frames[1:]
+        ]
         noises: dict[float | None, tuple[Noise, str]] = {}  # by ISO
         self.plans = {}
-        for path, plan in zip(files, [self.plan, *others], strict=True):
+        for frame, plan in zip(frames, [self.plan, *others], strict=True):
             iso = plan.capture.metadata.iso
             if iso not in noises:
                 noises[iso] = noise_of(plan.capture, profile.noise)
-            self.plans[self._shot(path.name, plan, noises[iso][0])] = plan
+            self.plans[self._shot(frame.name, plan, noises[iso][0])] = plan
         guessed = any(origin == FROM_PICTURE for _, origin in noises.values())
         burst = align_burst(list(self.plans), self.counter.tick, guessed)
 
@@ -92,17 +96,17 @@ class RawFrames:
         brightness = float(np.abs(plan.statistics.colors).mean())
         return Shot(name, samples, noise, brightness, plan.capture.cfa, steps.demosaic)
 
-    def _read(self, path: Path, first: Path) -> Capture:
-        with naming(path):
-            theirs = read_capture(path, self.options.overrides)
+    def _read(self, frame: Frame, first: Frame) -> Capture:
+        with naming(frame):
+            theirs = read_capture(frame, self.options.overrides)
         ours = self.plan.capture
         if not same_camera(theirs.metadata.camera, ours.metadata.camera):
             names = [camera_name(each.metadata.camera) for each in (theirs, ours)]
-            raise _unlike(path, "camera", names[0], first, names[1])
+            raise _unlike(frame, "camera", names[0], first, names[1])
         if theirs.size != ours.size:
-            raise _unlike(path, "size", dimensions(theirs.size), first, dimensions(ours.size))
+            raise _unlike(frame, "size", dimensions(theirs.size), first, dimensions(ours.size))
         if theirs.cfa != ours.cfa:
-            raise _unlike(path, "pattern", theirs.pattern, first, ours.pattern)
+            raise _unlike(frame, "pattern", theirs.pattern, first, ours.pattern)
         return theirs
 
     def _stacked(self) -> Stack:
@@ -192,40 +196,40 @@ class PictureFrames:
                 raise InputError(f"{name} is for RAW frames, not finished pictures")
 
     def __init__(
-        self, files: list[Path], options: MergeOptions, first: Picture | None = None
+        self, frames: list[Frame], options: MergeOptions, first: Picture | None = None
     ) -> None:
         """`first` is the first file's picture, if that has been read already."""
         self.options = options
-        self.counter = Counter(options.progress, len(files))
-        with naming(files[0]):
-            self.first = first or read_picture(files[0])
-        pictures = [self.first, *(self._read(path, files[0]) for path in files[1:])]
+        self.counter = Counter(options.progress, len(frames))
+        with naming(frames[0]):
+            self.first = first or read_picture(frames[0].path)
+        pictures = [self.first, *(self._read(frame, frames[0]) for frame in frames[1:])]
         levels = [float(np.abs(each.color[::4, ::4]).mean()) / each.white for each in pictures]
         # Outside a bracket, white is more likely paper than clipping.
         is_bracket = max(levels) > SAME_EXPOSURE * min(levels)
         noise = picture_noise(self.first.color, self.first.white)
         shots = []
-        for path, picture, level in zip(files, pictures, levels, strict=True):
+        for frame, picture, level in zip(frames, pictures, levels, strict=True):
             color = visible_color(picture)
             stages: list[Stage] = [Scale(np.array([1 / picture.white]))]
             if is_bracket and color.dtype.kind == "u":
                 stages.append(_MarkWhite())
             samples = Rendering(color, stages, threads=options.threads, channels=color.shape[2])
-            shots.append(Shot(path.name, samples, noise, level))
+            shots.append(Shot(frame.name, samples, noise, level))
         burst = align_burst(shots, self.counter.tick, noise_guessed=True)
         deviation = burst.exposures[0].noise.b[GREEN] ** 0.5
         self.material = Material(burst, options.blur or 0.0, deviation, linear=False)
 
-    def _read(self, path: Path, first: Path) -> Picture:
-        with naming(path):
-            picture = read_picture(path)
+    def _read(self, frame: Frame, first: Frame) -> Picture:
+        with naming(frame):
+            picture = read_picture(frame.path)
         theirs = picture.color.shape
         ours = self.first.color.shape
         if theirs[:2] != ours[:2]:
-            raise _unlike(path, "size", dimensions(theirs), first, dimensions(ours))
+            raise _unlike(frame, "size", dimensions(theirs), first, dimensions(ours))
         if theirs[2] != ours[2]:
             kinds = {1: "gray", 3: "color"}
-            raise _unlike(path, "kind of picture", kinds[theirs[2]], first, kinds[ours[2]])
+            raise _unlike(frame, "kind of picture", kinds[theirs[2]], first, kinds[ours[2]])
         return picture
 
     def merged(self) -> tuple[Pixels, list[str]]:
@@ -251,23 +255,23 @@ class PictureFrames:
     def write(self, target: Path) -> list[str]:
         color, notes = self.merged()
         notes = [*self.first.notes, *notes]
-        stamp = Stamp("burst", "", "; ".join(notes))
+        stamp = Stamp("burst", "", stamped_notes(notes))
         write_enlarged(self.first, color, target, stamp, self.options.overwrite, self.options)
         return notes
 
 
 def find_burst(
     paths: Paths, options: MergeOptions
-) -> tuple[type[RawFrames | PictureFrames], list[Path]]:
-    """The kind of the frames, and their files. A RAW's own JPEG is not a frame."""
-    files = existing_files(paths, RAW_SUFFIXES | PICTURE_SUFFIXES | BARE_SUFFIXES)
-    finished = PICTURE_SUFFIXES - BARE_SUFFIXES if options.pattern else PICTURE_SUFFIXES
-    raws = [each for each in files if each.suffix.lower() not in finished]
-    frames = raws or files
-    stems = {each.with_suffix("") for each in frames}
+) -> tuple[type[RawFrames | PictureFrames], list[Frame]]:
+    """The kind of the frames, and the frames. A RAW's own JPEG is not one."""
+    mosaics = raw_suffixes(bool(options.pattern))
+    files = existing_files(paths, mosaics | PICTURE_SUFFIXES)
+    raws = [each for each in files if each.suffix.lower() not in PICTURE_SUFFIXES - mosaics]
+    stems = {each.with_suffix("") for each in raws or files}
     for each in files:
         if each.with_suffix("") not in stems:
             raise FileError(f"{each}: a finished picture cannot be merged with RAW frames")
+    frames = frames_in(raws, options.overrides) if raws else list(map(Frame, files))
     if not 1 <= len(frames) <= MAX_FRAMES:
         raise InputError(f"a burst has 1 to {MAX_FRAMES} frames, not {len(frames)}")
     return RawFrames if raws else PictureFrames, frames
@@ -276,4 +280,4 @@ def find_burst(
 def enlarge_by_prior(
     path: Path, picture: Picture, options: MergeOptions
 ) -> tuple[Pixels, list[str]]:
-    return PictureFrames([path], options, picture).merged()
+    return PictureFrames([Frame(path)], options, picture).merged()

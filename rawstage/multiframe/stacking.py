@@ -2,12 +2,12 @@
 
 from collections import deque
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rawstage.core.arrays import Bytes, Floats, Pixels
-from rawstage.core.cfa import Sample
 from rawstage.core.regions import Region, Size
 from rawstage.core.stage import Patch, Stage
 from rawstage.multiframe.burst import Exposure, Shot
@@ -16,6 +16,8 @@ from rawstage.runtime.jit import kernel
 
 LEAST_WEIGHT = 1e-9  # the first frame's where it has clipped: it stands if no other fits
 LEAST_VARIANCE = 1e-16
+
+Value = TypeVar("Value", bound=np.integer | np.floating)
 
 
 @kernel
@@ -30,7 +32,7 @@ def _look_up(planes: Pixels, top: int, left: int, places: Floats, result: Pixels
                 result[channel, y, x] = planes[channel, np.uint64(row), np.uint64(column)]
 
 
-def _nearest(planes: NDArray[Sample], held: Region, places: Floats) -> NDArray[Sample]:
+def _nearest(planes: NDArray[Value], held: Region, places: Floats) -> NDArray[Value]:
     result = np.empty((len(planes), *places.shape[1:]), planes.dtype)
     _look_up(planes, held.top, held.left, places, result)
     return result
