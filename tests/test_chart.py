@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from helpers import flat
+from helpers import scene
 from scipy import ndimage
-from synthetic.charts import color_patches
-from synthetic.dng import GAINS, mosaic_of, write_dng
+from synthetic.charts import chart_picture, color_patches
+from synthetic.dng import GAINS, SRGB_TO_XYZ, TO_SRGB, mosaic_of, rationals, write_dng
 
 import rawstage
 from rawstage import CalibrationError, calibrate
@@ -18,10 +18,9 @@ CORNERS = [(120, 140), (480, 140), (480, 380), (120, 380)]
 
 def shot(path, degrees=0, level=0.6, matrix=TRUE, gains=GAINS, change=lambda picture: picture):
     """The file names the usual matrix; the sensor really has another."""
-    picture = flat(0.25, 520, 600)
-    picture[120:400, 100:500] = 0.015
-    picture[140:380, 120:480] = color_patches((240, 360))
-    picture = ndimage.rotate(change(picture), degrees, reshape=False, order=1, mode="nearest")
+    picture = ndimage.rotate(
+        change(chart_picture()), degrees, reshape=False, order=1, mode="nearest"
+    )
     return write_dng(
         path, mosaic_of(level * picture @ np.linalg.inv(matrix).T / gains), gains=gains
     )
@@ -53,6 +52,10 @@ def covered(picture):
     "options, corners, message",
     [
         ({"level": 1.5}, CORNERS, "clipped"),
+        ({"level": 2.5}, None, "clipped"),
+        ({"change": covered}, None, "covered.*moderate red"),
+        ({"change": lambda picture: picture[:, :420]}, None, "4 of the 24 lie outside"),
+        ({"change": lambda picture: scene(520, 600)}, CORNERS, "not those of"),
         ({"change": covered}, CORNERS, "covered"),
         ({"change": lambda picture: picture[:, :420]}, CORNERS, "missing"),
         ({"change": lambda picture: picture * 0 + 0.2}, None, "found no"),
@@ -122,7 +125,7 @@ CGATS += "END_DATA_FORMAT\nNUMBER_OF_SETS 24\nBEGIN_DATA\n"
 )
 def test_references_as_people_save_them(tmp_path, data):
     (tmp_path / "values").write_bytes(data)
-    np.testing.assert_allclose(read_references(tmp_path / "values"), CLASSIC_LAB, atol=0.01)
+    np.testing.assert_allclose(read_references(tmp_path / "values").lab, CLASSIC_LAB, atol=0.01)
 
 
 @pytest.mark.parametrize(
@@ -131,6 +134,7 @@ def test_references_as_people_save_them(tmp_path, data):
         (PLAIN.replace("13.5600", "n/a"), "line 2"),
         (PLAIN[: PLAIN.rindex("black")], "23 colors"),
         (PLAIN[11:], "header"),
+        (table(["name", "L (F11)", "a (F11)", "b (F11)"]), "under F11"),
         (table(["name", "a", "L", "b"]), "not the colors"),
     ],
 )
@@ -138,3 +142,88 @@ def test_bad_references_name_the_cause(tmp_path, text, message):
     (tmp_path / "values.csv").write_text(text)
     with pytest.raises(rawstage.FileError, match=message):
         read_references(tmp_path / "values.csv")
+
+
+def daylight_and_tungsten(tmp_path):
+    """A chart under each, from a camera whose files hold only its daylight matrix."""
+    paths = []
+    for name, matrix, gains in (("day", TO_SRGB, GAINS), ("lamp", TRUE, np.array([1.2, 1, 2.9]))):
+        light = mosaic_of(0.5 * chart_picture() @ np.linalg.inv(matrix).T / gains)
+        stated = rationals(50721, np.linalg.inv(SRGB_TO_XYZ @ TO_SRGB * GAINS))
+        paths.append(write_dng(tmp_path / f"{name}.dng", light, gains=gains, tags=[stated]))
+    return paths
+
+
+def test_a_tungsten_chart_leaves_daylight_as_it_was(tmp_path):
+    day, lamp = daylight_and_tungsten(tmp_path)
+    profile = tmp_path / "p.rsp"
+    [fit] = calibrate.chart(lamp, profile)["charts"]
+    assert 2500 < fit["kelvin"] < 3300
+    np.testing.assert_allclose(rawstage.stages_for(lamp, profile=profile).to_srgb, TRUE, atol=0.03)
+    for balance in ("camera", 5000, 9000):
+        ours = rawstage.develop(day, profile=profile, white_balance=balance)
+        np.testing.assert_array_equal(ours, rawstage.develop(day, white_balance=balance))
+    between = rawstage.stages_for(day, profile=profile, white_balance=3700).to_srgb
+    assert TRUE[0, 0] + 0.05 < between[0, 0] < TO_SRGB[0, 0] - 0.05
+
+
+def test_a_daylight_chart_holds_for_shade_and_where_the_camera_knows_no_better(tmp_path):
+    path = shot(tmp_path / "a.dng")
+    calibrate.chart(path, tmp_path / "p.rsp")
+    for kelvin in (2900, 5000, 9000):
+        stages = rawstage.stages_for(path, profile=tmp_path / "p.rsp", white_balance=kelvin)
+        np.testing.assert_allclose(stages.to_srgb, TRUE, atol=0.02)
+
+
+def busy(with_chart=True):
+    """Discs, a wall of colored tiles, and a small chart."""
+    picture = scene(300, 400)
+    tiles = np.random.default_rng(0).uniform(0.03, 0.6, (6, 8, 3)).repeat(18, 0).repeat(18, 1)
+    tiles[np.arange(108) % 18 < 3] = tiles[:, np.arange(144) % 18 < 3] = 0.02
+    picture[20:128, 30:174] = tiles
+    if with_chart:
+        picture[180:252, 250:354] = 0.015
+        picture[184:248, 254:350] = color_patches((64, 96))
+    return ndimage.gaussian_filter(picture, (0.6, 0.6, 0))
+
+
+def test_a_small_chart_is_found_in_a_busy_scene_and_tiles_are_no_chart(tmp_path):
+    path = shot(tmp_path / "a.dng", 7, change=lambda _: busy())
+    [fit] = calibrate.chart(path, tmp_path / "p.rsp")["charts"]
+    np.testing.assert_allclose(fit["to_srgb"], TRUE, atol=0.04)
+    with pytest.raises(CalibrationError, match="found no ColorChecker"):
+        calibrate.chart(shot(tmp_path / "b.dng", change=lambda _: busy(False)), tmp_path / "p.rsp")
+
+
+def under(white):
+    """XYZ by colour-science, as an independent source."""
+    colour = pytest.importorskip("colour")
+    whites = colour.CCS_ILLUMINANTS["CIE 1931 2 Degree Standard Observer"]
+    d50, target = (colour.xy_to_XYZ(whites[name]) for name in ("D50", white))
+    xyz = colour.Lab_to_XYZ(CLASSIC_LAB, whites["D50"])
+    xyz = colour.chromatic_adaptation(xyz, d50, target, transform="Bradford")
+    x, y, _ = colour.XYZ_to_xyY(xyz).T
+    columns = [x, y, 1 - x - y, *100 * xyz.T, *colour.XYZ_to_Lab(xyz, whites[white]).T]
+    return dict(zip("xyzXYZLab", columns, strict=True))
+
+
+@pytest.mark.parametrize(
+    "white, letters, heading",
+    [
+        ("D65", "XYZ", "{} (D65)"),
+        ("D65", "XYZ", "XYZ_{}"),
+        ("D65", "Lab", "{}* D65"),
+        ("D65", "Lab", "{}"),
+        ("D50", "xyXYZ", "{}"),
+        ("D50", "xyzXYZ", "CIE {}"),
+        ("D50", "xyYXZ", "{}"),
+        ("C", "xyY", "{}"),
+    ],
+)
+def test_references_under_any_white_and_beside_other_columns(tmp_path, white, letters, heading):
+    columns = under(white)
+    values = np.column_stack([columns[letter] for letter in letters])
+    (tmp_path / "a.csv").write_text(table(["name", *map(heading.format, letters)], values=values))
+    references = read_references(tmp_path / "a.csv")
+    assert references.white == white
+    np.testing.assert_allclose(references.lab, CLASSIC_LAB, atol=0.1)

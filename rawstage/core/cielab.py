@@ -3,7 +3,7 @@
 import numpy as np
 
 from rawstage.core.arrays import Floats
-from rawstage.core.spaces import D50, SRGB, to_xyz
+from rawstage.core.spaces import D50, SRGB, Chromaticity, to_xyz
 
 _EDGE = 6 / 29
 _FROM_SRGB = SRGB.to_xyz(D50)
@@ -19,12 +19,15 @@ def srgb_to_lab(linear: Floats) -> Floats:
     return xyz_to_lab(linear @ _FROM_SRGB.T)
 
 
-def lab_to_srgb(lab: Floats) -> Floats:
-    """Linear, and not clipped."""
+def lab_to_xyz(lab: Floats, white: Chromaticity = D50) -> Floats:
     y = (lab[:, 0] + 16) / 116
     roots = np.stack([y + lab[:, 1] / 500, y, y - lab[:, 2] / 200], -1)
-    xyz = np.where(roots > _EDGE, roots**3, 3 * _EDGE**2 * (roots - 4 / 29)) * to_xyz(D50)
-    return np.linalg.solve(_FROM_SRGB, xyz.T).T
+    return np.where(roots > _EDGE, roots**3, 3 * _EDGE**2 * (roots - 4 / 29)) * to_xyz(white)
+
+
+def lab_to_srgb(lab: Floats) -> Floats:
+    """Linear, and not clipped."""
+    return np.linalg.solve(_FROM_SRGB, lab_to_xyz(lab).T).T
 
 
 def _vividness(chroma: Floats) -> Floats:

@@ -75,6 +75,14 @@ def color_patches(size: tuple[int, int]) -> np.ndarray:
     return np.where(inside[..., None], colors, 0.015)
 
 
+def chart_picture() -> np.ndarray:
+    """A ColorChecker on a gray wall, 600×520, with its patches from (120, 140) to (480, 380)."""
+    picture = np.full((520, 600, 3), 0.25, np.float32)
+    picture[120:400, 100:500] = 0.015
+    picture[140:380, 120:480] = color_patches((240, 360))
+    return picture
+
+
 CHARTS = {
     "zone plate": zone_plate,
     "rings": rings,

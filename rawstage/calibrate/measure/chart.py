@@ -8,8 +8,8 @@ from scipy import optimize
 from rawstage.calibrate.measure.chart_finding import SAMPLED, Layout, find_chart
 from rawstage.core.arrays import Floats, Mask
 from rawstage.core.cielab import delta_e, lab_to_srgb, srgb_to_lab
-from rawstage.core.colorchecker import CLASSIC
 from rawstage.core.records import Chart
+from rawstage.core.spaces import kelvin_of
 from rawstage.errors import CalibrationError
 from rawstage.pipeline.order import steps_for
 from rawstage.pipeline.plan import Plan
@@ -17,7 +17,8 @@ from rawstage.runtime.driver import Rendering
 
 GRAYS = slice(19, 22)  # white may be near clipping and is yellowish; the darkest two show flare
 DENSE = np.mgrid[-12:13, -12:13].reshape(2, -1).T / 12
-MAX_CLIPPED, MIN_WHITE = 0.05, 0.01
+WHITE = 18  # the patch's index
+MIN_WHITE = 0.01
 
 
 @dataclass(frozen=True)
@@ -69,23 +70,22 @@ def _linear_picture(plan: Plan) -> tuple[Floats, Mask]:
 
 
 def measure_chart(plan: Plan, references: Floats, corners: Floats | None) -> ChartFit:
+    if plan.capture.is_monochrome:
+        raise CalibrationError("a monochrome sensor has no color to measure")
     rgb, clipped = _linear_picture(plan)
-    layout = find_chart(rgb * plan.statistics.gray_world().astype(np.float32), corners)
+    layout = find_chart(rgb * plan.statistics.gray_world().astype(np.float32), clipped, corners)
     columns, rows = np.moveaxis(layout.points(SAMPLED, DENSE).round().astype(int), -1, 0)
-    if (full := clipped[rows, columns].mean(1) > MAX_CLIPPED).any():
-        names = ", ".join(np.array(list(CLASSIC))[full])
-        raise CalibrationError(f"patches are clipped ({names}); expose the chart less")
     samples = np.sort(rgb[rows, columns], 1)
     colors = samples[:, len(DENSE) // 10 : -len(DENSE) // 10].mean(1, float)
-    if colors[18].min() < MIN_WHITE:
+    if colors[WHITE].min() < MIN_WHITE:
         raise CalibrationError("the chart is too dark: its white is under 1% of the range")
     targets = lab_to_srgb(references)
-    gains = targets[GRAYS].sum(0) ** 0.5 / colors[GRAYS].sum(
-        0
-    )  # a camera sees a tint about half as strong
+    # A camera sees the grays' slight tint about half as strong.
+    gains = targets[GRAYS].sum(0) ** 0.5 / colors[GRAYS].sum(0)
     gains /= gains[1]
     colors *= gains * targets[GRAYS, 1].sum() / colors[GRAYS, 1].sum()
-    built_in = plan.capture.color.to_srgb(gains)
+    camera = plan.capture.color
+    built_in = camera.to_srgb(gains)
     exposure = optimize.minimize_scalar(
         lambda each: _errors(colors, references, built_in, each).mean(), bounds=(0.5, 2)
     ).x
@@ -95,9 +95,10 @@ def measure_chart(plan: Plan, references: Floats, corners: Floats | None) -> Cha
         fit = _fit(colors[others], references[others], best)
         left_out.append(_errors(colors, references, _matrix(fit[:6]), fit[6])[patch])
     matrix = _matrix(best[:6])
-    shown = gains * best[6] * targets[18, 1] / samples[18, len(DENSE) // 2, 1]
+    kelvin = round(kelvin_of(camera.white_for(gains)), -1) if camera.illuminants else None
+    shown = gains * best[6] * targets[WHITE, 1] / samples[WHITE, len(DENSE) // 2, 1]
     return ChartFit(
-        Chart(tuple(gains.tolist()), matrix),
+        Chart(tuple(gains.tolist()), matrix, kelvin),
         _errors(colors, references, built_in, exposure),
         _errors(colors, references, matrix, best[6]),
         np.array(left_out),

@@ -1,24 +1,36 @@
 """Finds the 24 patches of a ColorChecker in a picture, however it is turned or bent."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import product
 
 import numpy as np
 from scipy import ndimage
 
-from rawstage.core.arrays import Floats
+from rawstage.calibrate.measure.chart_grids import MIN_PATCHES, Grid, grids, homography, projected
+from rawstage.core.arrays import Floats, Mask
 from rawstage.core.cielab import lab_to_srgb
-from rawstage.core.colorchecker import CLASSIC_LAB
-from rawstage.errors import CalibrationError, extra
+from rawstage.core.colorchecker import CLASSIC, CLASSIC_LAB
+from rawstage.errors import CalibrationError
 from rawstage.isp.geometry import sample
+from rawstage.multiframe.filters import gaussian, smoothed
 
 GRID = np.mgrid[:4, :6].reshape(2, -1).T[:, ::-1] + 0.5  # column and row of each patch's center
 PROBE = np.mgrid[-3:4, -3:4].reshape(2, -1).T / 3  # points of a square, from -1 to 1
 AROUND = np.mgrid[-16:17, -16:17].reshape(2, -1).T / 16
-SAMPLED, TESTED = 0.18, 0.25  # half widths, in patch pitches, that are measured and must be even
+SAMPLED = 0.18  # the half width of what is measured, in patch pitches
+TESTED = 0.25  # and of what must be even
 INSETS = (-0.5, -0.1, 0, 0.15, 0.3, 0.5)  # how far outside the patches the corners may lie
-MAX_MISFIT = 0.12
+SMALLEST_LEVEL = 150  # the longer side, in pixels, of the smallest copy that is searched
+MIN_PITCH = 10  # pixels; nearer together, the patches' colors run into one another
+MIN_SEEN = 12  # patches inside the frame, to tell that it is a chart
+MIN_VARIETY = 0.02  # the deviation of chromaticity among the patches of a grid that is tried
+RECOGNIZED = 0.12  # the median misfit: real charts give 0.02 to 0.06, and other grids over 0.2
+MAX_MISFIT = 0.24  # of any one patch
+MAX_CLIPPED = 0.05  # of a patch's samples
 _TONES = np.sqrt(lab_to_srgb(CLASSIC_LAB).clip(0.01))
+_NAMES = np.array(list(CLASSIC))
 
 
 @dataclass(frozen=True)
@@ -26,49 +38,69 @@ class Layout:
     """Maps chart coordinates, in patches, to pixels."""
 
     homography: Floats
-    nudges: Floats  # [24, 2]: each patch's own offset, for lens distortion
+    # [24, 2]: each patch's own offset, for lens distortion
+    nudges: Floats = field(default_factory=lambda: np.zeros_like(GRID))
 
     def points(self, reach: float, offsets: Floats = PROBE) -> Floats:
         """[24, n, 2]: column and row."""
-        places = (GRID + self.nudges)[:, None] + reach * offsets
-        projected = places @ self.homography[:, :2].T + self.homography[:, 2]
-        return projected[..., :2] / projected[..., 2:]
+        return projected((GRID + self.nudges)[:, None] + reach * offsets, self.homography)
 
     def samples(self, picture: Floats, reach: float, offsets: Floats = PROBE) -> Floats:
-        columns, rows = np.moveaxis(self.points(reach, offsets), -1, 0)
+        columns, rows = np.moveaxis(np.nan_to_num(self.points(reach, offsets)), -1, 0)
         return np.stack([sample(plane, rows, columns) for plane in picture], -1)
 
+    def inside(self, picture: Floats) -> Mask:
+        """Which patches lie in a [channels, rows, columns] picture."""
+        points = self.points(SAMPLED)
+        within = (points >= 0) & (points <= np.subtract(picture.shape[:0:-1], 1))
+        return np.asarray(within.all((1, 2)))
 
-def _homography(sources: Floats, targets: Floats) -> Floats:
-    rows = []
-    for (x, y), (u, v) in zip(sources, targets, strict=True):
-        rows += [[x, y, 1, 0, 0, 0, -u * x, -u * y], [0, 0, 0, x, y, 1, -v * x, -v * y]]
-    return np.append(np.linalg.lstsq(np.array(rows), targets.ravel())[0], 1).reshape(3, 3)
+    @property
+    def pitch(self) -> float:
+        """The usual distance between neighbors, in pixels, in the direction where it is less."""
+        centers = self.points(0)[:, 0].reshape(4, 6, 2)
+        steps = (np.linalg.norm(np.diff(centers, axis=axis), axis=-1) for axis in (0, 1))
+        return float(min(map(np.median, steps)))
 
 
 def _misfits(layout: Layout, tones: Floats) -> Floats:
-    """How far each patch is from the chart's colors, under the best matrix, or from being even."""
+    """How far each patch is from the chart's colors, under the best matrix, or from being even.
+
+    The matrix is fitted again without the worst. Outside the frame, the misfit is infinite.
+    """
+    seen = layout.inside(tones)
+    if seen.sum() < MIN_SEEN:
+        return np.full(len(GRID), np.inf)
     samples = layout.samples(tones, TESTED).astype(float)
     colors = np.column_stack([samples.mean(1), np.ones(len(GRID))])
-    error = colors @ np.linalg.lstsq(colors, _TONES, 1e-4)[0] - _TONES
-    return (
-        np.abs(error).max(1) / (0.5 + _TONES.max(1))
-        + samples.std(1).mean(1) / (samples.mean() + 1e-9) / 2
-    )
+    fitted = seen
+    for _ in range(2):
+        error = colors @ np.linalg.lstsq(colors[fitted], _TONES[fitted], 1e-4)[0] - _TONES
+        misfits = np.abs(error).max(1) / (0.5 + _TONES.max(1))
+        fitted = seen & (misfits <= np.quantile(misfits[seen], 0.85))
+    unevenness = samples.std(1).mean(1) / (samples[seen].mean() + 1e-9)
+    return np.where(seen, misfits + unevenness / 2, np.inf)
+
+
+def _cost(layout: Layout, tones: Floats) -> float:
+    """A patch that is missing counts as much as one that fits poorly."""
+    return float(_misfits(layout, tones).clip(0, MAX_MISFIT / 2).mean())
 
 
 def _centroids(layout: Layout, tones: Floats) -> tuple[Floats, Floats]:
-    """The middle of the even area around each patch's present center, and how far to trust it."""
+    """The middle of the even area around each patch's present center, and its weight."""
     samples = layout.samples(tones, 0.8, AROUND).reshape(len(GRID), 33, 33, 3)
     middles = np.median(samples[:, 13:20, 13:20], (1, 2), keepdims=True)
     alike = np.abs(samples - middles).max(-1) < 0.15 * middles.max(-1)
-    offsets, trust = np.zeros_like(GRID), np.full(len(GRID), 0.01)
-    for patch, mask in enumerate(alike):
-        labels = ndimage.label(ndimage.binary_opening(mask, np.ones((3, 3))))[0]
+    offsets = np.zeros_like(GRID)
+    weights = np.full(len(GRID), 0.01)
+    for patch in np.flatnonzero(layout.inside(tones)):
+        labels = ndimage.label(ndimage.binary_opening(alike[patch], np.ones((3, 3))))[0]
         area = (labels == labels[16, 16]).ravel()
         if labels[16, 16] and area.mean() < 0.5:  # black runs on into the frame around it
-            offsets[patch], trust[patch] = 0.8 * AROUND[area].mean(0), 1
-    return offsets, trust
+            offsets[patch] = 0.8 * AROUND[area].mean(0)
+            weights[patch] = 1
+    return offsets, weights
 
 
 def _refined(layout: Layout, tones: Floats) -> Layout:
@@ -76,66 +108,104 @@ def _refined(layout: Layout, tones: Floats) -> Layout:
     x, y = (GRID - (3, 2)).T / 3
     basis = np.column_stack([x**i * y**j for i, j in product(range(4), repeat=2) if i + j < 4])
     for _ in range(4):
-        offsets, trust = _centroids(layout, tones)
+        offsets, weights = _centroids(layout, tones)
         centers = Layout(layout.homography, layout.nudges + offsets).points(0)[:, 0]
-        homography = _homography(GRID, centers)
-        back = np.linalg.solve(homography, np.vstack([centers.T, np.ones(len(GRID))]))
-        nudges = ((back[:2] / back[2]).T - GRID) * trust[:, None]
-        layout = Layout(homography, basis @ np.linalg.lstsq(basis * trust[:, None], nudges)[0])
+        matrix = homography(GRID, centers)
+        nudges = (projected(centers, np.linalg.pinv(matrix)) - GRID) * weights[:, None]
+        layout = Layout(matrix, basis @ np.linalg.lstsq(basis * weights[:, None], nudges)[0])
     return layout
 
 
-def _detections(tones: Floats) -> list[Floats]:
-    cv2 = extra("cv2", "chart")
-    boxes = []
-    for side in (1000, 1600, 600):
-        zoom = min(side / max(tones.shape), 1)
-        small = cv2.resize(
-            tones.transpose(1, 2, 0), None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA
-        )
-        small = (small * 255 / (np.quantile(small, 0.98) + 1e-9)).clip(0, 255).astype(np.uint8)
-        for mirrored in (False, True):
-            detector = cv2.mcc.CCheckerDetector.create()
-            detector.setColorChartType(cv2.mcc.MCC24)
-            if detector.process(np.ascontiguousarray(small[:, :: -1 if mirrored else 1, ::-1]), 2):
-                for found in detector.getListColorChecker():
-                    box = np.array(found.getBox(), float)
-                    box[:, 0] = small.shape[1] - 1 - box[:, 0] if mirrored else box[:, 0]
-                    boxes.append(box / zoom)
-                break
-    return boxes
+def _within(corners: Floats) -> Iterator[Layout]:
+    """Every way that a chart can lie within four corners."""
+    middle = corners.mean(0)
+    if np.linalg.svd(corners - middle)[1][1] < 12:
+        raise CalibrationError("the chart's corners lie on one line, or too close together")
+    around = corners[np.argsort(np.arctan2(*(corners - middle).T))]
+    outward = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
+    for inset, turn, way in product(INSETS, range(4), (1, -1)):
+        outline = np.array([(0, 0), (6, 0), (6, 4), (0, 4)]) + inset * outward
+        yield Layout(homography(outline, np.roll(around[::way], turn, 0)))
 
 
-def find_chart(rgb: Floats, corners: Floats | None) -> Layout:
-    """In balanced linear [rows, columns, 3]. `corners` are columns and rows, in any order."""
-    tones = ndimage.uniform_filter(np.sqrt(rgb.clip(0)).transpose(2, 0, 1), (1, 3, 3))
-    layouts = []
-    for box in _detections(tones) if corners is None else [corners]:
-        if np.linalg.svd(box - box.mean(0))[1][1] < 12:
-            raise CalibrationError("the chart's corners lie on one line, or too close together")
-        around = box[np.argsort(np.arctan2(*(box - box.mean(0)).T))]
-        for inset, turn, way in product(INSETS, range(4), (1, -1)):
-            outline = np.array([(0, 0), (6, 0), (6, 4), (0, 4)]) + inset * np.array(
-                [(-1, -1), (1, -1), (1, 1), (-1, 1)]
-            )
-            layouts.append(Layout(_homography(outline, np.roll(around[::way], turn, 0)), 0 * GRID))
-    if not layouts:
-        raise CalibrationError(
-            "found no ColorChecker with all 24 patches in view; if one is there, give its --corners"
-        )
-    layouts.sort(key=lambda each: _misfits(each, tones).mean())
-    layout = min(
-        (_refined(each, tones) for each in layouts[:3]), key=lambda e: _misfits(e, tones).mean()
-    )
-    points = layout.points(SAMPLED)
-    outside = ((points < 0) | (points > np.subtract(rgb.shape[1::-1], 1))).any((1, 2))
-    if outside.any():
-        raise CalibrationError(
-            f"patches are missing: {outside.sum()} of the 24 lie outside the frame"
-        )
+def _on(grid: Grid) -> Iterator[Floats]:
+    """The homography of every way that a chart can cover most of a grid's patches."""
+    windows = []
+    for sides in (np.array([6, 4]), np.array([4, 6])):
+        for corner in product(*(range(-5 - side, 7) for side in sides)):
+            covered = ((grid.cells >= corner) & (grid.cells < corner + sides)).all(1).sum()
+            windows.append((covered, corner + (sides - 1) / 2, sides[0] == 6))
+    most = max(covered for covered, _, _ in windows)
+    for covered, middle, wide in windows:
+        if covered >= max(0.8 * most, MIN_PATCHES):
+            for signs in product((1, -1), repeat=2):
+                turn = np.diag(signs)[:: 1 if wide else -1]
+                to_cells = np.vstack([np.column_stack([turn, middle - turn @ (3, 2)]), (0, 0, 1)])
+                yield grid.homography @ to_cells
+
+
+def _is_colorful(grid: Grid, tones: Floats) -> bool:
+    """Most grids are windows, tiles or leaves, whose patches are all of one color."""
+    columns, rows = np.nan_to_num(projected(grid.cells.astype(float), grid.homography)).T
+    colors = np.stack([sample(plane, rows, columns) for plane in tones])
+    return bool((colors / (colors.sum(0) + 1e-9)).std(1).max() > MIN_VARIETY)
+
+
+def _searched(tones: Floats) -> Iterator[list[Layout]]:
+    """Where a chart may lie, in copies of the picture from the smallest to the full size."""
+    levels = [tones]
+    while max(levels[-1].shape) >= 2 * SMALLEST_LEVEL and min(levels[-1].shape[1:]) > 16:
+        levels.append(np.stack([smoothed(plane, gaussian(0.8, 4)) for plane in levels[-1]]))
+    for depth, level in reversed(list(enumerate(levels))):
+        zoom = 2**depth
+        enlarge = np.array([[zoom, 0, (zoom - 1) / 2], [0, zoom, (zoom - 1) / 2], [0, 0, 1]])
+        likely = [grid for grid in grids(level) if _is_colorful(grid, level)]
+        yield [Layout(enlarge @ matrix) for grid in likely for matrix in _on(grid)]
+
+
+def _recognized(layouts: list[Layout], tones: Floats) -> Layout | None:
+    """The best of them, refined, if it shows a chart."""
+    cost = partial(_cost, tones=tones)
+    best = sorted(layouts, key=cost)[:3]
+    if not best:
+        return None
+    layout = min([*(_refined(each, tones) for each in best), best[0]], key=cost)
     misfits = _misfits(layout, tones)
-    if np.median(misfits) > MAX_MISFIT or misfits.max() > 2 * MAX_MISFIT:
-        raise CalibrationError(
-            f"patches are missing, covered or in glare: the worst is number {misfits.argmax() + 1}"
-        )
-    return layout
+    seen = np.isfinite(misfits)
+    return layout if seen.any() and np.median(misfits[seen]) < RECOGNIZED else None
+
+
+def _fault(layout: Layout, tones: Floats, clipped: Mask) -> str | None:
+    """What keeps a chart that was recognized from being measured."""
+    seen = layout.inside(tones)
+    if not seen.all():
+        return f"patches are missing: {(~seen).sum()} of the 24 lie outside the frame"
+    if layout.pitch < MIN_PITCH:
+        return f"the chart is too small: its patches must be {MIN_PITCH} pixels or more apart"
+    columns, rows = np.moveaxis(layout.points(SAMPLED, AROUND).round().astype(int), -1, 0)
+    full = clipped[rows, columns].mean(1) > MAX_CLIPPED
+    if full.any():
+        return f"patches are clipped ({', '.join(_NAMES[full])}); expose the chart less"
+    unfit = _misfits(layout, tones) > MAX_MISFIT
+    if unfit.any():
+        return f"patches are covered, shaded or in glare ({', '.join(_NAMES[unfit])})"
+    return None
+
+
+def find_chart(rgb: Floats, clipped: Mask, corners: Floats | None) -> Layout:
+    """In balanced linear [rows, columns, 3]. `corners` are columns and rows, in any order."""
+    planes = np.moveaxis(rgb, -1, 0)
+    tones = np.stack([smoothed(np.sqrt(each.clip(0)), gaussian(0.8, 3)) for each in planes])
+    faults = []
+    for layouts in _searched(tones) if corners is None else [list(_within(corners))]:
+        layout = _recognized(layouts, tones)
+        if layout:
+            fault = _fault(layout, tones, clipped)
+            if fault is None:
+                return layout
+            faults.append((_cost(layout, tones), fault))
+    if faults:
+        raise CalibrationError(min(faults)[1])
+    if corners is not None:
+        raise CalibrationError("the colors within these corners are not those of a ColorChecker")
+    raise CalibrationError("found no ColorChecker; if one is there, give its --corners")
