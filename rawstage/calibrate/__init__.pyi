@@ -1,4 +1,5 @@
 from .commands import chart as chart
+from .commands import lens as lens
 from .sensor import dark as dark
 from .sensor import flat as flat
 from .sensor import noise as noise

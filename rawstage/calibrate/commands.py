@@ -1,57 +1,119 @@
-"""The public function that measures a chart into a camera's profile."""
+"""The public functions that measure a target into a camera's profile: a chart or a checkerboard."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import NotRequired, Unpack
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from rawstage.calibrate.measure.chart import measure_chart
-from rawstage.calibrate.reports import plot_chart
-from rawstage.calibrate.session import Common, Figures, Session, merged
+from rawstage.calibrate.measure.chart import ChartFit, measure_chart
+from rawstage.calibrate.measure.checkerboard import (
+    Board,
+    LensFit,
+    View,
+    find_corners,
+    fit_lens,
+    green_of,
+)
+from rawstage.calibrate.reports import plot_chart, plot_lens
+from rawstage.calibrate.session import Common, Saved, Session, merged
+from rawstage.core.arrays import Floats
+from rawstage.core.capture import Capture, Metadata
 from rawstage.core.colorchecker import CLASSIC, CLASSIC_LAB
-from rawstage.errors import naming
+from rawstage.core.lens import SAME_FOCAL_LENGTH, Lens
+from rawstage.core.regions import Size
+from rawstage.errors import CalibrationError, InputError, extra, naming
 from rawstage.files.read.references import read_references
-from rawstage.options import Options, PathName, Paths, checked, number, several
+from rawstage.options import Options, PathName, Paths, Quality
+from rawstage.parsing import checked, number, several
 from rawstage.pipeline.corrections import Masters
-from rawstage.pipeline.plan import plan_for
-from rawstage.profiles import storage
-from rawstage.profiles.figures import chart_figures
+from rawstage.pipeline.plan import Plan, plan_for
+from rawstage.profiles import figures, storage
 from rawstage.profiles.format import Profile
 
 SAME_LIGHT = 0.1  # in warmth: about 400 K in daylight
+
+
+class MeasuredChart(figures.ChartFigures):
+    # ΔE2000 under the file's own matrix, the fitted one, and one fitted to the other 23 patches.
+    mean_delta_e: dict[str, float]  # by "before", "after" and "leave_one_out"
+    patch_delta_e: dict[str, list[float]]
+
+
+class ChartResult(Saved):
+    charts: list[MeasuredChart]
+    reference_white: NotRequired[str]  # the illuminant that a reference file's values were under
+
+
+class MeasuredLens(figures.LensFigures):
+    focal_doubt: float  # the standard deviation of the focal length, in pixels
+    frame_errors: dict[str, float]
+
+
+class LensResult(Saved):
+    lenses: list[MeasuredLens]
+    notes: list[str]
+
+
+def _plan(session: Session, capture: Capture, quality: Quality = "standard") -> Plan:
+    """For camera RGB, with the profile's darks and flats and nothing else of it."""
+    options = Options(profile=storage.GENERIC, linear=True, quality=quality)
+    return plan_for(capture, options, Masters(session.known.darks, session.known.flats))
+
+
+def _corners(given: str | ArrayLike) -> Floats:
+    listed = re.split(r"[\s,;]+", given.strip()) if isinstance(given, str) else np.ravel(given)
+    return np.reshape(checked("corners", listed, several(number(-1e5, 1e6), 8)), (4, 2))
+
+
+def _chart_figures(fit: ChartFit) -> MeasuredChart:
+    errors = np.column_stack([fit.before, fit.after, fit.left_out])
+    means = zip(("before", "after", "leave_one_out"), errors.mean(0).tolist(), strict=True)
+    return MeasuredChart(
+        **figures.chart_figures(fit.chart),
+        mean_delta_e=dict(means),
+        patch_delta_e=dict(zip(CLASSIC, errors.round(2).tolist(), strict=True)),
+    )
 
 
 def chart(
     paths: Paths,
     profile: PathName,
     *,
-    corners: Any = None,
+    corners: str | ArrayLike | None = None,
     reference: PathName | None = None,
     **common: Unpack[Common],
-) -> Figures:
-    """Balance and matrix from a ColorChecker, one picture for each light.
+) -> ChartResult:
+    """Measure the balance and the color matrix from a 24-patch ColorChecker.
 
-    `corners` are four x, y pairs in the default output. `reference` is a CSV or CGATS file.
+    Args:
+        paths: Files or folders, with one picture of the chart for each light.
+        profile: A file to create or add to, or an installed profile's name.
+        corners: Four x, y pairs around the chart, in pixels of the default output and in any order.
+            By default the chart is found.
+        reference: A CSV or CGATS file of the chart's own colors, in place of the maker's.
+        common: `report`, `progress`, and how to read the frames; see `rawstage.calibrate`.
+
+    Returns:
+        The profile's path and camera, and for each light its gains, matrix and errors.
+
+    Example:
+        >>> rawstage.calibrate.chart("photo.dng", "mine.rsp")  # doctest: +ELLIPSIS
+        Traceback (most recent call last):
+        rawstage.errors.CalibrationError: photo.dng: found no ColorChecker...
     """
     session = Session(profile, common)
-    references = CLASSIC_LAB if reference is None else read_references(Path(reference))
-    if corners is not None:
-        listed = (
-            corners.replace(";", " ").replace(",", " ").split()
-            if isinstance(corners, str)
-            else np.ravel(corners)
-        )
-        corners = np.reshape(checked("corners", listed, several(number(-1e5, 1e6), 8)), (4, 2))
-    frames, fits = session.frames(paths, one_body=False), []
+    references = None if reference is None else read_references(Path(reference))
+    lab = references.lab if references else CLASSIC_LAB
+    outline = None if corners is None else _corners(corners)
+    frames = session.frames(paths, one_body=False)
+    fits = []
     for path, capture in frames:
-        plan = plan_for(
-            capture,
-            Options(profile=storage.GENERIC),
-            Masters(session.known.darks, session.known.flats),
-        )
         with naming(path):
-            fits.append(measure_chart(plan, references, corners))
+            fits.append(measure_chart(_plan(session, capture), lab, outline))
 
     def change(old: Profile) -> Profile:
         charts = old.charts
@@ -59,18 +121,104 @@ def chart(
             charts = merged(charts, [fit.chart], lambda a, b: abs(a.warmth - b.warmth) < SAME_LIGHT)
         return replace(old, charts=charts)
 
-    rows = []
-    for fit in fits:
-        errors = np.column_stack([fit.before, fit.after, fit.left_out])
-        means = dict(
-            zip(("before", "after", "leave_one_out"), errors.mean(0).tolist(), strict=True)
-        )
-        patches = dict(zip(CLASSIC, errors.round(2).tolist(), strict=True))
-        rows.append(
-            dict(chart_figures(fit.chart)) | {"mean_delta_e": means, "patch_delta_e": patches}
-        )
-    values = session.save("chart", frames.camera, change, {"charts": rows})
+    saved = session.store(frames.camera, change)
+    result = ChartResult(**saved, charts=[_chart_figures(fit) for fit in fits])
+    if references:
+        result["reference_white"] = references.white
     if session.report:
+        session.report.figures("chart", result)
         for index, fit in enumerate(fits, 1):
             plot_chart(session.report, fit, index)
-    return values
+    return result
+
+
+def _board(given: str | Sequence[int]) -> Board:
+    parts = re.split(r"\s*[xX×*,]\s*", given.strip()) if isinstance(given, str) else given
+    try:
+        across, down = several(number(3, 100, int), 2)(parts)
+    except (TypeError, ValueError):
+        wanted = "its inner corners, such as 9x6, from 3 to 100 each way"
+        raise InputError(f"board must be {wanted}, not {given!r:.60}") from None
+    return across, down
+
+
+def _same_setting(first: Lens | Metadata, second: Lens | Metadata) -> bool:
+    ours, theirs = (each.name if isinstance(each, Lens) else each.lens for each in (first, second))
+    length = first.focal_length or 0
+    same_zoom = abs((second.focal_length or 0) - length) <= SAME_FOCAL_LENGTH * length
+    return same_zoom and ours.casefold() == theirs.casefold()
+
+
+def _no_board(green: Floats, board: Board) -> CalibrationError:
+    across, down = board
+    if min(board) > 3 and find_corners(green, (across - 1, down - 1)) is not None:
+        hint = f"give --board {across - 1}x{down - 1}, which counts the inner corners, not squares"
+    else:
+        hint = "all of it must be in view, and --board must count its inner corners"
+    return CalibrationError(f"found no checkerboard of {across}×{down} corners: {hint}")
+
+
+def _lens_figures(fit: LensFit) -> MeasuredLens:
+    errors = zip((each.name for each in fit.views), fit.errors.tolist(), strict=True)
+    return MeasuredLens(
+        **figures.lens_figures(fit.lens), focal_doubt=fit.focal_doubt, frame_errors=dict(errors)
+    )
+
+
+def lens(
+    paths: Paths, profile: PathName, *, board: str | Sequence[int] = "9x6", **common: Unpack[Common]
+) -> LensResult:
+    """Measure focal length, principal point and distortion, for `fix_lens`. Needs OpenCV.
+
+    Args:
+        paths: Files or folders with pictures of a flat checkerboard: three or more, and better ten,
+            for each lens and focal length, tilted different ways and reaching into the corners.
+        profile: A file to create or add to, or an installed profile's name.
+        board: The count of inner corners, where four squares meet, along each side.
+        common: `report`, `progress`, and how to read the frames; see `rawstage.calibrate`.
+
+    Returns:
+        The profile's path and camera, and each lens in OpenCV's model, in pixels of the sensor.
+
+    Example:
+        >>> rawstage.calibrate.lens("photo.dng", "mine.rsp", board="9x6")  # doctest: +ELLIPSIS
+        Traceback (most recent call last):
+        rawstage.errors.CalibrationError: found no checkerboard of 9×6 corners...
+    """
+    pattern = _board(board)
+    extra("cv2", "chart")  # before the work, not after
+    session = Session(profile, common)
+    frames = session.frames(paths, one_body=False)
+    fits = []
+    notes = []
+    for group in frames.groups(_same_setting):
+        views: dict[Size, list[View]] = {}
+        for path, capture in group:
+            green = green_of(_plan(session, capture, "fast"))
+            corners = find_corners(green, pattern)
+            if corners is None:
+                notes.append(f"left out {path.name}: found no board")
+            else:
+                views.setdefault(capture.size, []).append(View(path.name, corners))
+        for size, listed in views.items():
+            try:
+                fits.append(fit_lens(listed, pattern, size, capture.metadata))
+            except CalibrationError as error:
+                length = capture.metadata.focal_length
+                raise CalibrationError(f"at {length:g} mm: {error}") if length else error from None
+    if not fits:
+        raise _no_board(green, pattern)
+
+    def change(old: Profile) -> Profile:
+        new = [fit.lens for fit in fits]
+        kept = merged(old.lenses, new, lambda a, b: a.size == b.size and _same_setting(a, b))
+        return replace(old, lenses=kept)
+
+    saved = session.store(frames.camera, change)
+    notes += [note for fit in fits for note in fit.notes]
+    result = LensResult(**saved, lenses=[_lens_figures(fit) for fit in fits], notes=notes)
+    if session.report:
+        session.report.figures("lens", result)
+        for index, fit in enumerate(fits, 1):
+            plot_lens(session.report, fit, index)
+    return result

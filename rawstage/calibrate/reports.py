@@ -11,6 +11,7 @@ from rawstage.files.write.report import Report, figure
 
 if TYPE_CHECKING:
     from rawstage.calibrate.measure.chart import ChartFit
+    from rawstage.calibrate.measure.checkerboard import LensFit
     from rawstage.calibrate.measure.sharpness import Edge
     from rawstage.calibrate.training.banks import Outcome
 
@@ -38,6 +39,25 @@ def plot_chart(report: Report, fit: "ChartFit", number: int) -> None:
     bars.set(xlabel="patch", ylabel="ΔE2000")
     bars.legend()
     report.plot(f"chart-{number}", sheet)
+
+
+def plot_lens(report: Report, fit: "LensFit", number: int) -> None:
+    sheet, (frame, bars) = figure(2)
+    rows, columns = fit.lens.size
+    corners = np.concatenate([each.corners for each in fit.views])
+    misses = fit.misses.reshape(-1, 2)
+    dots = frame.scatter(*corners.T, c=np.hypot(*misses.T), s=8, vmin=0)
+    sheet.colorbar(dots, label="pixels")
+    frame.plot(*fit.lens.center, "r+")
+    frame.set(xlim=(0, columns), ylim=(rows, 0), aspect="equal")
+    frame.set_title("Each corner's reprojection error, and the principal point", fontsize=10)
+    places = np.arange(len(fit.views))
+    bars.bar(places, fit.errors)
+    names = [each.name for each in fit.views]
+    bars.set_xticks(places, names, rotation=90, fontsize=7, parse_math=False)
+    bars.axhline(fit.lens.error, color="gray", linestyle=":")
+    bars.set(ylabel="RMS pixels", title=f"By frame; {fit.lens.error:.3f} in all")
+    report.plot(f"lens-{number}", sheet)
 
 
 def plot_sharpness(report: Report, edges: Sequence["Edge"]) -> None:

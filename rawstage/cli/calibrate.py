@@ -52,6 +52,14 @@ calibrate = click.Group(
             click.option("--corners", metavar="X,Y,X,Y,X,Y,X,Y", help="In the default output."),
             click.option("--reference", type=shared.PATH, metavar="FILE", help="CSV or CGATS."),
         ),
+        _measurement(
+            "lens",
+            "Focal length, principal point and distortion from a checkerboard.",
+            _profile,
+            click.option(
+                "--board", default="9x6", show_default=True, metavar="NxM", help="Inner corners."
+            ),
+        ),
         _measurement("sharpness", "MTF50 and blur width from slanted edges.", _profile),
     ],
     help="Measure a camera into its profile.",
@@ -60,7 +68,7 @@ calibrate = click.Group(
 
 @click.group()
 def profiles() -> None:
-    """Install, list and show camera profiles."""
+    """Install, list, show and export camera profiles."""
 
 
 @profiles.command("list")
@@ -92,3 +100,15 @@ def show(name: str, report: Path | None, as_json: bool) -> None:
 def install(file: Path, name: str | None, overwrite: bool, as_json: bool) -> None:
     """Copy a profile to where conversions find it."""
     shared.report({"installed": str(rawstage.profiles.install(file, name, overwrite))}, as_json)
+
+
+@profiles.command()
+@click.argument("name", metavar="NAME|FILE")
+@shared.output("FILE", "A .dcp for the charts' matrices, or a .yaml for a lens.")
+@click.option("--lens", metavar="NAME", help="Part of its name, if the profile holds several.")
+@click.option("--focal-length", type=float, metavar="MM", help="Likewise.")
+@click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
+@shared.as_json
+def export(name: str, output: Path, as_json: bool, **options: Any) -> None:
+    """Hand a calibration to RAW editors, or to OpenCV."""
+    shared.report(rawstage.profiles.export(name, output, **options), as_json)

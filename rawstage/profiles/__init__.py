@@ -1,4 +1,4 @@
-"""The profile format, finding a camera's profile, and `list`, `show` and `install`."""
+"""The profile format, finding a camera's profile, and `list`, `show`, `install` and `export`."""
 
 import lazy_loader
 

@@ -4,6 +4,7 @@ from typing import TypedDict
 
 import numpy as np
 
+from rawstage.core.lens import Lens
 from rawstage.core.records import Chart, Dark, Flat, Noise, Sharpness
 
 
@@ -50,6 +51,17 @@ class SharpnessFigures(TypedDict):
     blur: float  # the lens's Gaussian sigma in pixels
 
 
+class LensFigures(TypedDict):
+    size: list[int]
+    name: str
+    focal_length: float | None  # in millimeters, as the frames state it
+    focal: list[float]  # fx and fy, in pixels
+    center: list[float]  # cx and cy
+    distortion: list[float]  # k1, k2, p1, p2 and k3
+    error: float  # of the reprojection: the root mean square, in pixels
+    frames: int
+
+
 def dark_figures(dark: Dark) -> DarkFigures:
     return DarkFigures(
         size=list(dark.size),
@@ -94,3 +106,16 @@ def chart_figures(chart: Chart) -> ChartFigures:
 
 def sharpness_figures(sharpness: Sharpness) -> SharpnessFigures:
     return SharpnessFigures(mtf50=sharpness.mtf50, blur=sharpness.blur)
+
+
+def lens_figures(lens: Lens) -> LensFigures:
+    return LensFigures(
+        size=list(lens.size),
+        name=lens.name,
+        focal_length=lens.focal_length,
+        focal=list(lens.focal),
+        center=list(lens.center),
+        distortion=list(lens.distortion),
+        error=lens.error,
+        frames=lens.frames,
+    )

@@ -7,7 +7,7 @@ from rawstage.errors import ProfileError
 from rawstage.options import PathName
 from rawstage.profiles import figures, library, storage
 
-PARTS = ("darks", "flats", "noise", "charts", "sharpness")
+PARTS = ("darks", "flats", "noise", "charts", "sharpness", "lenses")
 
 
 class Listed(TypedDict):
@@ -33,6 +33,7 @@ class Shown(TypedDict):
     noise: builtins.list[figures.NoiseFigures]
     charts: builtins.list[figures.ChartFigures]
     sharpness: figures.SharpnessFigures | None
+    lenses: builtins.list[figures.LensFigures]
 
 
 def list() -> builtins.list[Listed]:
@@ -81,6 +82,7 @@ def show(name: PathName, report: PathName | None = None) -> Shown:
         noise=[figures.noise_figures(each) for each in profile.noise],
         charts=[figures.chart_figures(each) for each in profile.charts],
         sharpness=figures.sharpness_figures(profile.sharpness) if profile.sharpness else None,
+        lenses=[figures.lens_figures(each) for each in profile.lenses],
     )
     if report is not None:
         from rawstage.files.write.report import Report
