@@ -41,7 +41,8 @@ class GroupedCommand(click.Command):
         sections: dict[str, list[tuple[str, str]]] = {"Options": []}
         sections |= {group.title: [] for group in GROUPS}
         for parameter in self.get_params(context):
-            if row := parameter.get_help_record(context):
+            row = parameter.get_help_record(context)
+            if row and isinstance(parameter, click.Option):
                 sections[getattr(parameter, "group", "Options")].append(row)
         for title, rows in sections.items():
             if rows:

@@ -13,7 +13,7 @@ import threading
 from collections import Counter
 from collections.abc import Generator
 from concurrent.futures import Executor, as_completed
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -51,6 +51,7 @@ def _load_the_pipeline() -> None:
 @dataclass(frozen=True)
 class Conversion(Job["Capture"]):
     options: OutputOptions
+    _verdicts: dict[str, bool] = field(default_factory=dict)  # one for each camera
 
     @forks.delayed()
     def write(
@@ -65,11 +66,11 @@ class Conversion(Job["Capture"]):
         return Result(source, "converted", target, profile=plan.profile.name, notes=plan.notes)
 
     def profile_is_current(self, stamp: Stamp) -> bool:
-        if not stamp.profile:
-            return True
-        from rawstage.profiles import library
+        if stamp.profile not in self._verdicts:
+            from rawstage.profiles import library
 
-        return library.still_chosen(stamp.profile)
+            self._verdicts[stamp.profile] = not stamp.profile or library.still_chosen(stamp.profile)
+        return self._verdicts[stamp.profile]
 
 
 def _decoded_in_worker(

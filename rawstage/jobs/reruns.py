@@ -1,10 +1,11 @@
 """Decides what becomes of one source, so that a rerun finds its own work and loses no one's."""
 
 import contextlib
+import itertools
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
@@ -17,7 +18,7 @@ from rawstage.files.atomic import NameTakenError
 from rawstage.files.discovery import Found, open_file
 from rawstage.files.metadata import seal
 from rawstage.files.metadata.sidecars import sidecar_paths
-from rawstage.files.metadata.stamp import REVISION, Stamp, fingerprint, read_stamp
+from rawstage.files.metadata.stamp import REVISION, Stamp, hash_of_rest, read_stamp
 from rawstage.jobs.naming import TAG_DIGITS, Result, Task
 
 if TYPE_CHECKING:
@@ -111,22 +112,22 @@ class Attempt(Generic[Loaded]):
     stamp: Stamp
     namesakes: frozenset[str]  # hashes of this run's sources that want the same name
 
-    def _names(self) -> list[Path]:
+    def _names(self) -> Iterator[Path]:
         """That a new output may take, best first."""
         target = self.task.target
-        tags = re.findall("." * TAG_DIGITS, self.stamp.source)
-        names = [target, *(target.with_stem(f"{target.stem}-{tag}") for tag in tags)]
-        return [name for name in names if not self._is_input(name)]
+        yield target
+        for tag in re.findall("." * TAG_DIGITS, self.stamp.source):
+            yield target.with_stem(f"{target.stem}-{tag}")
 
     def _is_input(self, path: Path) -> bool:
         return bool(self.job.inputs) and os.path.realpath(path) in self.job.inputs
 
     def _earlier(self, shot: str | None) -> list[_Output]:
         """The outputs of these bytes; or of these pixels, if no other source of this run's."""
-        tagged = [path for path in self.task.tagged if not self._is_input(path)]
+        likeliest = itertools.islice(self._names(), 2)  # one may be newer than the task
         earlier = []
-        for path in dict.fromkeys([*self._names(), *tagged]):
-            stamp = stamp_at(path)
+        for path in dict.fromkeys([*likeliest, *self.task.tagged]):
+            stamp = None if self._is_input(path) else stamp_at(path)
             retagged = stamp and stamp.shot == shot and stamp.source not in self.namesakes
             if stamp and (retagged or stamp.source == self.stamp.source):
                 earlier.append(_Output(path, stamp))
@@ -169,8 +170,10 @@ class Attempt(Generic[Loaded]):
             if output.is_cut() or (self.job.overwrite and output.is_untouched()):
                 return output.path, True
         for name in self._names():
-            if _is_empty(name) or not os.path.lexists(name):
-                return name, os.path.lexists(name)
+            if not os.path.lexists(name):
+                return name, False
+            if _is_empty(name) and not self._is_input(name):
+                return name, True
         raise FileError(f"{self.task.target.name} and each name in its place are other files")
 
     def make(self, loaded: Loaded) -> Result:
@@ -201,7 +204,7 @@ def _shot(source: Path, loaded: _HasPixels) -> str:
 
 def hash_of(path: Path) -> str:
     with open_file(path) as file:
-        return fingerprint(file)
+        return hash_of_rest(file, xxhash.xxh3_128())
 
 
 def _stamp_for(task: Task, job: Job[Loaded]) -> Stamp:

@@ -14,13 +14,12 @@ from typing import BinaryIO, NamedTuple
 import xxhash
 
 from rawstage.files import atomic
-from rawstage.files.metadata.stamp import BLANK_SEAL, HEAD_BYTES
+from rawstage.files.metadata.stamp import BLANK_SEAL, HEAD_BYTES, USUAL_HEAD_BYTES, hash_of_rest
 
 PNG_START = b"\x89PNG\r\n\x1a\n"
 ENDINGS = {b"\xff\xd8": b"\xff\xd9", PNG_START[:2]: b"IEND\xaeB`\x82"}  # of JPEG and PNG, by start
 _MARK = b'\n rawstage:seal="'
 _DIGITS = len(BLANK_SEAL) // 3
-_CHUNK_BYTES = 2**18
 _ZERO_TAIL = bytes(256)
 
 
@@ -44,7 +43,7 @@ class _Head:
 
     def __init__(self, file: BinaryIO) -> None:
         file.seek(0)
-        data = file.read(_CHUNK_BYTES // 4)
+        data = file.read(USUAL_HEAD_BYTES)
         if _MARK not in data[: -len(BLANK_SEAL)]:
             data += file.read(HEAD_BYTES)
         before, mark, after = data.partition(_MARK)
@@ -68,10 +67,7 @@ class _Head:
         return head + zlib.crc32(head[start + 4 :]).to_bytes(4)
 
     def hash_of_whole(self) -> str:
-        digest = xxhash.xxh3_64(self.sealed_with(BLANK_SEAL))
-        while chunk := self.file.read(_CHUNK_BYTES):
-            digest.update(chunk)
-        return digest.hexdigest()
+        return hash_of_rest(self.file, xxhash.xxh3_64(self.sealed_with(BLANK_SEAL)))
 
 
 @contextlib.contextmanager

@@ -1,10 +1,9 @@
 """The record, kept as XMP in each output, of what it was made from and how."""
 
-import hashlib
 import html
 import re
 from dataclasses import asdict, dataclass, fields
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import xxhash
 
@@ -12,7 +11,8 @@ SOFTWARE = "rawstage"
 REVISION = "2"  # goes up with each release that makes another picture from the same options
 BLANK_SEAL = "0" * 48  # holds the place that `seal.writing` fills in
 HEAD_BYTES = 2**22  # every format here has its metadata before its pixels
-_USUAL_HEAD_BYTES = 2**16
+USUAL_HEAD_BYTES = 2**16
+_CHUNK_BYTES = 2**18
 # An editor may write a property back as an attribute, in either quotes, or as an element.
 _PROPERTY = re.compile(rb"""rawstage:(\w+)(?:="([^"]*)"|='([^']*)'|>([^<]*)</rawstage:)""")
 
@@ -35,10 +35,10 @@ class Stamp:
         return {name: "".join(filter(str.isprintable, text)) for name, text in asdict(self).items()}
 
 
-def fingerprint(file: Any) -> str:
-    """A hash of the rest of a file."""
-    digest: Any = xxhash.xxh3_128
-    return hashlib.file_digest(file, digest).hexdigest()
+def hash_of_rest(file: BinaryIO, digest: xxhash.xxh3_64 | xxhash.xxh3_128) -> str:
+    while chunk := file.read(_CHUNK_BYTES):
+        digest.update(chunk)
+    return digest.hexdigest()
 
 
 def _properties(head: bytes) -> dict[str, str]:
@@ -50,7 +50,7 @@ def _properties(head: bytes) -> dict[str, str]:
 
 def read_stamp(file: BinaryIO) -> Stamp | None:
     """Of an output, edited or not. Those of release 0.1.0 have no revision and no seal."""
-    for size in (_USUAL_HEAD_BYTES, HEAD_BYTES):
+    for size in (USUAL_HEAD_BYTES, HEAD_BYTES):
         file.seek(0)
         head = file.read(size)
         found = _properties(head)
