@@ -4,6 +4,7 @@ import contextlib
 import os
 import sys
 from collections.abc import Iterator
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ import click
 import rawstage
 from rawstage.cli import shared
 from rawstage.errors import cause, extra
-from rawstage.options import FolderOptions, OutputOptions
+from rawstage.options import FolderOptions, OutputOptions, Overrides
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -81,7 +82,7 @@ def upscale(paths: tuple[Path, ...], output: Path, as_json: bool, **options: Any
 
 @click.command()
 @shared.inputs("FILE")
-@shared.options_of(OutputOptions, only=("profile", "pattern", "black", "white"))
+@shared.options_of(OutputOptions, only=("profile", *(each.name for each in fields(Overrides))))
 @shared.as_json
 def info(paths: tuple[Path, ...], as_json: bool, **options: Any) -> None:
     """Show what is read from RAW files, and which profile and fallbacks apply."""
@@ -89,8 +90,9 @@ def info(paths: tuple[Path, ...], as_json: bool, **options: Any) -> None:
     for each in described:
         if "error" in each:
             shared.say(f"{each['file']}: {each['error']}", error=True)
-        elif not as_json:
-            shared.print_table({each["file"]: {k: v for k, v in each.items() if k != "file"}})
+        facts = {name: value for name, value in each.items() if name not in ("file", "error")}
+        if facts and not as_json:
+            shared.print_table({each["file"]: facts})
     if as_json:
         shared.print_json(described)
     sys.exit(any("error" in each for each in described))

@@ -5,6 +5,7 @@ that has no `__main__` guard.
 """
 
 import contextlib
+import gc
 import logging
 import os
 import pickle
@@ -181,6 +182,7 @@ def serve() -> None:
         signal.signal(number, signal.SIG_IGN)  # the parent decides what they mean
     _replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a stray print must not land among the replies
+    gc.set_threshold(20_000)  # or importing numba sets off hundreds of collections
     logging.getLogger("rawstage").addHandler(_Forwarding())
     from rawstage.runtime.threads import Pool
 
