@@ -3,20 +3,32 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from benchmarks.peers import libraw
-from helpers import PATTERNS, flat, noisy, photograph, psnr, scene
+from helpers import PATTERNS, flat, noisy, photograph, psnr, rms, scene
 from hypothesis import given
 from hypothesis import strategies as st
 from synthetic.dng import GAINS, mosaic_of, write_dng
 
 import rawstage
+from rawstage.core.cfa import Cfa
 
 TIERS = ("fast", "standard", "best")
-sides, patterns = st.integers(2, 70), st.sampled_from(PATTERNS)
+XTRANS = "GGRGGBGGBGGRBRGRBGGGBGGRGGRGGBRBGBRG"
+QUAD = "RRGGRRGGGGBBGGBB"
+
+
+def shifted(pattern, down, right):
+    return Cfa(pattern).starting_at(down, right).pattern
+
+
+sides = st.integers(0, 70)  # past one square of the pattern
+offsets = st.integers(0, 5)
+patterns = st.builds(shifted, st.sampled_from(["RGGB", XTRANS, QUAD]), offsets, offsets)
 
 
 @given(sides, sides, patterns, st.sampled_from(TIERS), st.tuples(*[st.floats(-0.01, 3)] * 3))
 def test_flat_color_stays_flat_at_any_size(rows, columns, pattern, quality, color):
-    truth = flat(color, rows, columns)
+    side = Cfa(pattern).side
+    truth = flat(color, side + rows, side + columns)
     result = rawstage.demosaic(mosaic_of(truth, pattern), pattern, quality)
     assert result.dtype == np.float32
     np.testing.assert_allclose(result, truth, atol=1e-5 * max(np.abs(color).max(), 1e-3))
@@ -24,7 +36,8 @@ def test_flat_color_stays_flat_at_any_size(rows, columns, pattern, quality, colo
 
 @given(sides, sides, patterns, st.integers(0, 99))
 def test_measured_samples_are_kept_exactly(rows, columns, pattern, seed):
-    mosaic = np.random.default_rng(seed).normal(300, 400, (rows, columns)).astype(np.float32)
+    size = np.add((rows, columns), Cfa(pattern).side)
+    mosaic = np.random.default_rng(seed).normal(300, 400, size).astype(np.float32)
     result = rawstage.demosaic(mosaic, pattern)
     assert np.isfinite(result).all()
     np.testing.assert_array_equal(mosaic_of(result, pattern), mosaic)
@@ -37,6 +50,74 @@ def test_every_pattern_beats_libraw_up_to_the_border(pattern):
     theirs = psnr(libraw(mosaic_of(truth), "AHD")[0], truth)
     assert psnr(result, truth) > theirs + 2
     assert psnr(result, truth, rim=1) > theirs + 1.5
+
+
+@pytest.mark.parametrize("pattern", [XTRANS, QUAD])
+def test_other_patterns_come_near_bayer_in_any_phase_up_to_the_border(pattern):
+    truth = scene(121, 1201)
+    bayer = psnr(rawstage.demosaic(mosaic_of(truth), "RGGB"), truth)
+    for phase in ((0, 0), (1, 2), (3, 1), (5, 5)):
+        letters = shifted(pattern, *phase)
+        result = rawstage.demosaic(mosaic_of(truth, letters), letters)
+        assert psnr(result, truth) > bayer - 4
+        assert psnr(result, truth, rim=1) > psnr(result, truth) - 1
+
+
+@pytest.mark.parametrize("pattern", ["GRBG", XTRANS, QUAD])
+@pytest.mark.parametrize("level", [0, 0.5, 2, 5])
+def test_noise_leaves_the_mean_where_it_is(pattern, level):
+    mosaic = 20 * (level + np.random.default_rng(0).standard_normal((480, 480)))
+    result = rawstage.demosaic(mosaic, pattern, gains=GAINS, white=4095)
+    np.testing.assert_allclose(result.mean((0, 1), float) / 20, level, atol=0.04)
+
+
+def test_each_mosaic_of_a_stack_is_treated_as_if_alone():
+    stack = np.array([mosaic_of(scene(32, 40, seed)) * 10**seed for seed in range(3)])
+    alone = [rawstage.demosaic(each, "RGGB") for each in stack]
+    np.testing.assert_array_equal(rawstage.demosaic(stack, "RGGB"), alone)
+    np.testing.assert_array_equal(rawstage.demosaic(stack[..., None], "RGGB"), alone)
+    np.testing.assert_array_equal(rawstage.demosaic(stack[0, ..., None], "RGGB"), alone[0])
+
+
+def test_monochrome_comes_out_gray():
+    mosaic = scene()[..., 1]
+    np.testing.assert_array_equal(rawstage.demosaic(mosaic, "mono"), np.dstack([mosaic] * 3))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.uint16, np.int32, np.uint64])
+def test_integers_are_rounded_and_clipped(dtype):
+    limits = np.iinfo(dtype)
+    mosaic = np.random.default_rng(0).normal(0, min(limits.max, 1e18), (400, 40))
+    floats = rawstage.demosaic(mosaic, "RGGB").astype(float)
+    result = rawstage.demosaic(mosaic, "RGGB", dtype=dtype)
+    assert result.dtype == dtype
+    np.testing.assert_allclose(result, floats.round().clip(limits.min, limits.max), rtol=1e-7)
+
+
+def test_out_is_filled_whatever_its_layout():
+    mosaic = mosaic_of(scene())
+    wanted = rawstage.demosaic(mosaic, "RGGB")
+    for out in (np.empty_like(wanted), np.empty((3, *mosaic.shape)).transpose(1, 2, 0)):
+        assert rawstage.demosaic(mosaic, "RGGB", out=out) is out
+        np.testing.assert_array_equal(out, wanted)
+
+
+@pytest.mark.parametrize(
+    "pattern, quality", [("BGGR", "fast"), ("GBRG", "best"), (shifted(XTRANS, 1, 2), "standard")]
+)
+@pytest.mark.parametrize("noise", [None, 30, (0, 900)])
+def test_an_array_is_denoised_at_its_own_scale(pattern, quality, noise):
+    truth = scene(192, 192, blur=1) / GAINS * 4000
+    mosaic = noisy(mosaic_of(truth, pattern), 0, 900)
+    plain = rawstage.demosaic(mosaic, pattern, quality)
+    clean = rawstage.demosaic(mosaic, pattern, quality, denoise=1, noise=noise)
+    assert rms(clean, truth) < 0.6 * rms(plain, truth)
+
+
+def test_a_file_that_cannot_be_denoised_says_so(tmp_path, caplog):
+    path = photograph(tmp_path / "a.dng", scene(), QUAD)
+    np.testing.assert_array_equal(rawstage.develop(path, denoise=1), rawstage.develop(path))
+    assert "no denoising model for quad Bayer" in caplog.text
 
 
 def test_scale_and_type_of_the_input_do_not_matter():
@@ -78,6 +159,18 @@ def test_the_same_bytes_for_any_threads_and_callers():
         (np.pad([[np.nan]], 200), {}, "NaN"),
         (np.full((4, 4), np.inf), {}, "NaN"),
         (np.zeros((4, 4)), {"pattern": "RGBG"}, "pattern"),
+        (np.zeros((4, 4)), {"pattern": "RGBW"}, "pattern"),
+        (np.zeros((4, 4)), {"pattern": None}, "pattern"),
+        (np.zeros((5, 8)), {"pattern": XTRANS}, "6×6"),
+        (np.zeros((4, 4)), {"pattern": QUAD, "denoise": 1}, "no denoising model"),
+        (np.zeros((4, 4)), {"pattern": "mono", "denoise": 1}, "no denoising model"),
+        (np.zeros((4, 4)), {"noise": 3}, "without denoise"),
+        (np.zeros((4, 4)), {"noise": -3, "denoise": 1}, "noise"),
+        (np.zeros((4, 4)), {"dtype": bool}, "dtype"),
+        (np.zeros((4, 4)), {"dtype": "pixel"}, "dtype"),
+        (np.zeros((4, 4)), {"out": np.zeros((4, 4))}, "shape"),
+        (np.zeros((4, 4)), {"out": np.zeros((4, 4, 3)), "dtype": np.uint8}, "out holds"),
+        (np.zeros(4), {}, "shape"),
         (np.zeros((4, 4)), {"quality": "great"}, "quality"),
         (np.zeros((4, 4)), {"gains": (1, 0, 1)}, "gains"),
         (np.zeros((4, 4)), {"white": -1}, "white"),

@@ -1,4 +1,4 @@
-"""The kernels against the plain model, and belief propagation against brute force."""
+"""The kernels against the reference, and belief propagation against brute force."""
 
 import itertools
 import os
@@ -9,13 +9,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from helpers import psnr, scene
+from llvmlite import binding
 from synthetic.dng import mosaic_of
 
-import rawstage
-from rawstage.core.cfa import RGGB
-from rawstage.inference.cells import RGB_PLANES
+from rawstage.core.cfa import GREEN, RGGB
+from rawstage.inference.cells import BAYER, QUAD, XTRANS
 from rawstage.inference.engine import Engine
-from rawstage.inference.model import Evidence, Layer, Model, Pass, Prior
+from rawstage.inference.model import ByteLayer, Evidence, Layer, Model, Network, Pass, Prior
 from rawstage.inference.reference import Reference, compress, expand, trim
 from rawstage.inference.validation import check_model
 from rawstage.isp.demosaic import Demosaic
@@ -38,10 +38,6 @@ def through_kernels(model, planes):
     return engine.run(rows, columns)[rim : rows - rim, :, rim : columns - rim].swapaxes(0, 1)
 
 
-def cells(mosaic):
-    return np.stack([mosaic[y::2, x::2] for y, x in np.ndindex(2, 2)])
-
-
 def random_model(count, seed=0):
     """With a prior strong enough to decide, and a table that is not symmetric."""
     rng = np.random.default_rng(seed)
@@ -61,22 +57,93 @@ def random_model(count, seed=0):
     return Model((Pass(normal(count, 4, 2, 4, 3, 3, spread=0.1), evidence, prior),))
 
 
-@pytest.mark.parametrize("name", storage.generic().models)
-def test_kernels_match_the_plain_model(name):
-    model, rgb = storage.generic().models[name], compress(scene(120, 150) * 2)
-    planes = cells(mosaic_of(rgb))
+def random_byte_model(cell, values, seed=0):
+    """One pass, in sizes that fill no group of outputs, with taps two cells away."""
+    rng = np.random.default_rng(seed)
+    sites = cell.sites
+
+    def layer(outputs, groups, reach=0, spread=20, bias=0):
+        taps = np.c_[np.arange(2 * groups) // 2, rng.integers(-reach, reach + 1, (2 * groups, 2))]
+        weights = rng.normal(0, spread, (outputs, len(taps), 4)).astype(np.int8)
+        return ByteLayer(weights, 128 * bias - 50 * weights.sum((1, 2), np.int32), taps)
+
+    context = -(-(1 + sites + 3 * (values == 3)) // 8) * 2
+    network = Network(
+        detectors=rng.normal(0, 0.3, (12, sites, 3, 3)).astype(np.float32),
+        entry=layer(20, 6 + context, bias=50),
+        layers=(layer(20, 5, 2), layer(20, 5, 1)),
+        head=layer(sites * (3 + values) + 3 + sites, 5),
+        fields=layer(36, 5, spread=30, bias=50),
+        fields_after=1,
+    )
+    banks = rng.normal(0, 0.3 / sites, (3, sites, values, sites, 3, 3)).astype(np.float32)
+    return Model((Pass(banks, network=network),), cell)
+
+
+def planes_for(model, rows=72, columns=83):
+    side = model.cell.side
+    rgb = compress(scene(side * rows, side * columns) * 2)
+    mosaic = mosaic_of(rgb, model.cell.cfa.pattern)
+    planes = np.stack([mosaic[y::side, x::side] for y, x in np.ndindex(side, side)])
     if model.inputs == 3:
         planes = np.stack([planes[1], planes[0] - planes[1], planes[3] - planes[1]])
-    planes = np.concatenate([planes, np.full((model.inputs - len(planes), 60, 75), 0.1, "f4")])
-    result = through_kernels(model, planes)
-    assert (result - Reference().run(model, planes[None])[0, model.inputs :]).std() < 1e-3
-    error = result - RoughLogs().run(model, planes[None])[0, model.inputs :]
-    assert np.abs(error).max() < 8e-3  # the kernels take powers to within 5%
-    assert error.std() < 3e-4
+    noise = np.full((model.inputs - len(planes), rows, columns), 0.1, np.float32)
+    return np.concatenate([planes, noise])
+
+
+@pytest.mark.parametrize("name", storage.generic().models)
+def test_kernels_match_the_reference(name):
+    model = storage.generic().models[name]
+    planes = planes_for(model)
+    error = through_kernels(model, planes) - RoughLogs().run(model, planes[None])[0, model.filtered :]
+    # The kernels take powers to within 5%, and a rounding error can tip a byte in a later pass.
+    assert np.abs(error).max() < 8e-3
+    assert error.std() < 4e-4
+
+
+@pytest.mark.parametrize("cell, values", [(BAYER, 2), (BAYER, 3), (XTRANS, 3), (QUAD, 2)])
+def test_each_part_of_a_byte_pass_matches_the_reference(cell, values):
+    model = random_byte_model(cell, values)
+    check_model(model, model.inputs, values, cell)
+    planes = np.random.default_rng(1).random((model.inputs, 47, 53), np.float32)
+    wanted = Reference().run(model, planes[None])[0, cell.sites :]
+    error = np.abs(through_kernels(model, planes) - wanted).mean()
+
+    class NoFields(Reference):
+        def two_state_beliefs(self, odds, along_rows, along_columns):
+            return super().two_state_beliefs(odds, along_rows, 0 * along_columns)
+
+    class NoColor(Reference):
+        def gaussian_means(self, mean, precision, along_rows, along_columns):
+            return super().gaussian_means(mean, precision, 0 * along_rows, along_columns)
+
+    for broken in (NoFields(), NoColor()):
+        assert error < 0.1 * np.abs(broken.run(model, planes[None])[0, cell.sites :] - wanted).mean()
+
+
+@pytest.mark.parametrize(
+    "change, message",
+    [
+        (lambda n: replace(n, entry=replace(n.entry, taps=n.entry.taps + [1, 0, 0])), "no such"),
+        (lambda n: replace(n, head=replace(n.head, taps=n.head.taps + [0, 9, 0])), "too far"),
+        (lambda n: replace(n, head=n.entry), "no such"),
+        (lambda n: replace(n, head=n.layers[0]), "head"),
+        (lambda n: replace(n, fields=n.layers[0]), "fields"),
+        (lambda n: replace(n, layers=(n.fields,)), "width"),
+        (lambda n: replace(n, carries=24), "carries"),
+        (lambda n: replace(n, entry=replace(n.entry, bias=n.entry.bias[1:])), "do not fit"),
+        (lambda n: replace(n, entry=replace(n.entry, weights=n.entry.weights * 1.0)), "bytes"),
+    ],
+)
+def test_a_network_that_would_read_out_of_bounds_is_refused(change, message):
+    [step] = random_byte_model(BAYER, 3).passes
+    step = replace(step, network=change(step.network))
+    with pytest.raises(ValueError, match=message):
+        check_model(Model((step,)), 7, 3)
 
 
 @pytest.mark.parametrize("count", [2, 3, 4])
-def test_kernels_propagate_beliefs_as_the_plain_model_does(count):
+def test_kernels_propagate_beliefs_as_the_reference_does(count):
     model, planes = random_model(count), np.random.default_rng(1).random((4, 47, 53), np.float32)
     check_model(model, 4, 2)
     wanted = RoughLogs().run(model, planes[None])[0, 4:]
@@ -105,28 +172,69 @@ def test_beliefs_on_a_chain_are_the_exact_marginals(along_rows):
     np.testing.assert_allclose(beliefs, marginals / marginals.sum(0), rtol=1e-9)
 
 
-def test_tiles_leave_no_seams():
-    model, truth = storage.generic().models["standard"], scene(330, 700) * 2.2
+def test_two_state_beliefs_on_a_chain_are_the_exact_max_marginals():
+    rng = np.random.default_rng(0)
+    odds = rng.integers(-20, 20, 8)
+    edges = rng.integers(0, 30, 8)
+    paths = np.array(list(itertools.product((0, 1), repeat=8)))
+    scores = paths @ odds - np.abs(np.diff(paths)) @ edges[:-1]
+    wanted = np.array([scores[on == 1].max() - scores[on == 0].max() for on in paths.T])
+    row = np.float32([odds, edges, 0 * edges])[:, None, None, None]
+    np.testing.assert_array_equal(Reference().two_state_beliefs(*row).ravel(), wanted // 4)
+
+
+def test_gaussian_means_on_a_chain_solve_its_linear_system():
+    rng = np.random.default_rng(0)
+    means, precisions, edges = rng.random((3, 8))
+    steps = np.diff(np.eye(8), axis=0)
+    wanted = np.linalg.solve(np.diag(precisions) + steps.T * edges[:-1] @ steps, precisions * means)
+    column = np.array([means, precisions, 0 * edges, edges])[:, None, None, :, None]
+    np.testing.assert_allclose(Reference().gaussian_means(*column).ravel(), wanted)
+
+
+@pytest.mark.parametrize("name", ["fast", "standard"])
+def test_tiles_leave_no_seams(name):
+    model = storage.generic().models[name]
+    truth = scene(330, 700) * 2.2
     mosaic = mosaic_of(truth)
-    state = Reference().run(model, compress(cells(np.pad(mosaic, 32, "reflect")))[None])
-    untiled = expand(trim(state[0, RGB_PLANES[0][1]], (165, 350)))  # green at the red sites
-    tiled = Rendering(mosaic, [Demosaic(model, RGGB, np.ones(3))]).array()[::2, ::2, 1]
-    wanted = truth[::2, ::2, 1]
+    state = Reference().run(model, compress(RGGB.planes(np.pad(mosaic, 32, "reflect")))[None])
+    untiled = expand(trim(state[0, BAYER.rgb_planes(2)[0, GREEN]], (165, 350)))  # at the red sites
+    tiled = Rendering(mosaic, [Demosaic(model, RGGB, np.ones(3))]).array()[::2, ::2, GREEN]
+    wanted = truth[::2, ::2, GREEN]
     assert psnr(tiled, wanted) > psnr(untiled, wanted) - 0.02
-    difference, error = np.abs(tiled - untiled), np.abs(untiled - wanted).mean()
+    difference = np.abs(tiled - untiled)
+    error = np.abs(untiled - wanted).mean()
     assert max(difference.mean(0).max(), difference.mean(1).max()) < 0.15 * error
 
 
-@pytest.mark.skipif(os.uname().machine != "x86_64", reason="names an x86 CPU")
-@pytest.mark.parametrize("cpu, features", [("haswell", "+avx,+avx2,+fma"), ("nehalem", "+sse4.2")])
-def test_narrower_vectors_give_the_same_picture(tmp_path, cpu, features):
-    mosaic = mosaic_of(scene())
-    np.save(tmp_path / "in.npy", mosaic)
-    code = (
-        "import numpy, rawstage; numpy.save('out', rawstage.demosaic(numpy.load('in.npy'), 'RGGB'))"
-    )
+RUN_STANDARD = """
+import numpy
+from rawstage.inference.engine import Engine
+from rawstage.profiles import storage
+
+engine = Engine(storage.generic().models["standard"])
+engine.inputs()[:72, :, :83] = numpy.load("in.npy").swapaxes(0, 1)
+numpy.save("out.npy", engine.run(72, 83)[10:62, :, 10:73].swapaxes(0, 1))
+"""
+
+
+@pytest.mark.parametrize(
+    "cpu, features",
+    [
+        ("x86-64-v4", "+fma,+avx2,+avx512f,+avx512bw"),
+        ("x86-64-v3", "+fma,+avx2,+avxvnni"),
+        ("x86-64-v3", "+fma,+avx2"),
+        ("x86-64-v2", "+sse4.2"),
+    ],
+)
+def test_every_x86_level_gives_the_same_picture(tmp_path, cpu, features):
+    if not set(features.split(",")) <= set(binding.get_host_cpu_features().flatten().split(",")):
+        pytest.skip(f"needs {features}")
+    model = storage.generic().models["standard"]
+    planes = planes_for(model)
+    np.save(tmp_path / "in.npy", planes)
     environment = os.environ | {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
-    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, check=True)
-    np.testing.assert_allclose(
-        np.load(tmp_path / "out.npy"), rawstage.demosaic(mosaic, "RGGB"), atol=2e-5
-    )
+    subprocess.run([sys.executable, "-c", RUN_STANDARD], cwd=tmp_path, env=environment, check=True)
+    difference = np.load(tmp_path / "out.npy") - through_kernels(model, planes)
+    # Without fused multiply-adds, floats are rounded otherwise, which tips a few bytes.
+    assert np.abs(difference).mean() <= (0 if "+fma" in features else 1e-4)

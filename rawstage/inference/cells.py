@@ -1,6 +1,7 @@
 """How the cell of a color filter array maps onto a demosaicing model's planes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -15,20 +16,20 @@ class Cell:
     pattern: str
     swaps: bool = False  # whether red and blue trade places in every other cell, as on a chessboard
 
-    @property
+    @cached_property
     def side(self) -> int:
         return Cfa(self.pattern).side
 
-    @property
+    @cached_property
     def sites(self) -> int:
         return len(self.pattern)
 
-    @property
+    @cached_property
     def colors(self) -> Integers:
         """[site]: the color that is measured there."""
         return Cfa(self.pattern).colors.ravel()
 
-    @property
+    @cached_property
     def cfa(self) -> Cfa:
         """The whole square that repeats, from a cell that is not swapped."""
         own = Cfa(self.pattern).colors
@@ -54,6 +55,19 @@ class Cell:
         estimated = self.sites + np.arange(self.sites * values).reshape(-1, values)
         np.put_along_axis(planes, self.targets(values), estimated, 1)
         return planes
+
+    def true_colors(self, colors: Integers, rows: int, columns: int) -> Integers:
+        """[row, plane, column]: what planes of these colors hold in each cell of a tile."""
+        row, _, column = np.ogrid[:rows, :1, :columns]
+        swapped = self.swaps & ((row + column) % 2 == 1)
+        return np.where(swapped, BLUE - colors[:, None], colors[:, None])
+
+    def sources(self, values: int) -> Integers:
+        """[row, color, column]: as `rgb_planes`, for each pixel of the square that repeats."""
+        row, color, column = np.ogrid[: self.cfa.side, :3, : self.cfa.side]
+        site = row % self.side * self.side + column % self.side
+        named = self.true_colors(np.arange(3), 2, 2)[row // self.side, color, column // self.side]
+        return self.rgb_planes(values)[site, named]
 
 
 BAYER = Cell("RGGB")

@@ -28,7 +28,6 @@ NOISE_PLANES = 3  # a denoising model's last inputs: how noisy red, green and bl
 GROUP = 4  # channels that are read together, as one 32-bit word
 TOP = 127  # activations are 0 to this
 MIDDLE = 64  # the activation that stands for 0 where a value has a sign
-WEIGHT_BITS = 7  # weights are in 128ths
 VERDICT_UNIT = 4096  # the head's sum that stands for 1
 CONTEXT_ROUNDING = 8  # context features are padded with zeros to a multiple of this
 RATIO_STEPS = 16  # activation steps for a response as large as the contrast

@@ -35,6 +35,7 @@ from rawstage.inference.model import (
     Pass,
     Prior,
 )
+from rawstage.runtime.words import WEIGHT_BITS
 
 DOWN, ACROSS = -2, -1  # axes
 
@@ -185,7 +186,7 @@ class Reference(Primitives):
     # The byte form.
 
     def activate(self, channels: Floats, layer: ByteLayer, residual: bool = False) -> Floats:
-        result = self.rounded(self.sums(channels, layer) / 2**form.WEIGHT_BITS)
+        result = self.rounded(self.sums(channels, layer) / 2**WEIGHT_BITS)
         if residual:
             result = result + trim(channels, result.shape)
         return result.clip(0, TOP)

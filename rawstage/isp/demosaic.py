@@ -2,76 +2,148 @@
 
 import numpy as np
 
-from rawstage.core.arrays import Floats
-from rawstage.core.cfa import RED, Cfa
+from rawstage.core.arrays import Floats, Gains, Integers
+from rawstage.core.cfa import BLUE, Cfa
 from rawstage.core.regions import Region
 from rawstage.core.stage import Patch, Stage
-from rawstage.inference.cells import MEASURED, RGB_PLANES
 from rawstage.inference.engine import engine_for
-from rawstage.inference.kernels.rows import compress_row, deinterleave, expand_row, interleave
-from rawstage.inference.model import SITES, Model
+from rawstage.inference.kernels.rows import compress_row, copy, deinterleave, expand_row, interleave
+from rawstage.inference.model import Model
 from rawstage.runtime.jit import kernel
+from rawstage.runtime.vectors import LANES, load
 
-_RGB_PLANES = np.array(RGB_PLANES)
+# The curve would bias the mean where noise is as large as the signal. So the light is lifted by
+# this many standard deviations of read noise, and scaled so that one is no more than this.
+PEDESTAL_DEVIATIONS = 10
+MAX_DEVIATION = 0.03
 
 
 @kernel
-def _split(mosaic: Floats, gains: Floats, planes: Floats) -> None:
-    columns = mosaic.shape[1] // 2
+def _split(mosaic: Floats, side: int, gains: Floats, pedestal: float, planes: Floats) -> None:
+    """`gains` are [the row's parity, plane, lane]."""
     for y in range(len(mosaic)):
-        site = 2 * (y % 2)
-        row, even, odd = mosaic[y], planes[y // 2, site], planes[y // 2, site + 1]
-        deinterleave(row, even, odd)
-        compress_row(even, columns, gains[MEASURED[site]])
-        compress_row(odd, columns, gains[MEASURED[site + 1]])
+        row, first = y // side, y % side * side
+        deinterleave(mosaic[y], planes[row], first, side)
+        for site in range(first, first + side):
+            gain = load(gains[row % 2, site], 0)
+            compress_row(planes[row, site], mosaic.shape[1] // side, gain, pedestal)
 
 
 @kernel
 def _merge(
-    estimate: Floats, mosaic: Floats, gains: Floats, corner: tuple[int, int], rgb: Floats
+    estimate: Floats,
+    measured: Floats,
+    mosaic: Floats,
+    gains: Floats,
+    pedestal: float,
+    sources: Integers,
+    corner: tuple[int, int],
+    rgb: Floats,
 ) -> None:
-    """Fill `rgb` from `corner` of the tile on. Measured samples are copied unless estimated."""
+    """Fill `rgb` from `corner` of the tile on. `measured` is room for a row of cells.
+
+    `sources` are the state planes for [row, color, column] of the square that repeats.
+    """
     top, left = corner
-    values, columns = estimate.shape[1] // SITES, mosaic.shape[1] // 2
-    measured = np.empty((2, columns), np.float32)
+    period = len(sources)
+    sites = len(measured)
+    side = round(sites**0.5)
+    values = estimate.shape[1] // sites
     for y in range(top, top + rgb.shape[1]):
-        deinterleave(mosaic[y], measured[0], measured[1])
+        row, first = y // side, y % side * side
+        cells = estimate[row]
+        deinterleave(mosaic[y], measured, first, side)
+        for plane in range(first * values, (first + side) * values):
+            gain = load(gains[row % 2, sites + plane], 0)
+            expand_row(cells[plane], mosaic.shape[1] // side, gain, pedestal)
         for color in range(3):
-            even, odd = measured[0], measured[1]
-            for side in range(2):
-                site = 2 * (y % 2) + side
-                plane = 3 * site + color if values == 3 else _RGB_PLANES[site, color] - SITES
-                if plane >= 0:
-                    row = estimate[y // 2, plane]
-                    expand_row(row, columns, gains[color])
-                    even, odd = (even, row) if side else (row, odd)
-            if left % 2:
-                even, odd = odd, even[1:]
-            interleave(even[left // 2 :], odd[left // 2 :], rgb[color, y - top])
+            target = rgb[color, y - top]
+            previous = target
+            for x in range(left, left + period):
+                plane = sources[y % period, color, x % period]
+                source = (measured[plane] if plane < sites else cells[plane - sites])[x // side :]
+                if period > 2:
+                    copy(source[:: period // side], target[x - left :: period])
+                elif x > left:
+                    interleave(previous, source, target)
+                previous = source
+
+
+def _nearest_alike(start: int, stop: int, have: range, kinds: Integers) -> Integers:
+    """For each line from `start` to `stop`, the one to copy from those that there are: the nearest
+    to its mirror image that has the same filters. `kinds` are those, for one period of lines."""
+    wanted = np.arange(start, stop)
+    lines = np.array(have)
+    last = len(lines) - 1
+    mirrored = lines[last - abs(last - (wanted - have.start) % max(2 * last, 1))]
+    alike = (kinds[:, None] == kinds).all(2)[wanted[:, None] % len(kinds), lines % len(kinds)]
+    return np.where(alike, abs(lines - mirrored[:, None]), np.inf).argmin(1)
 
 
 class Demosaic(Stage):
-    """`gains` bring red, green and blue into balance, and the highlights to about 1."""
+    """Expects linear light, less black, and at least one whole square of the pattern. Measured
+    samples pass unchanged, and nothing is clipped; white balance is left to later stages.
 
-    def __init__(self, model: Model, cfa: Cfa, gains: Floats) -> None:
-        self.engine, self.red = engine_for(model), cfa.first(RED)
-        self.gains = gains.astype(np.float32)
-        self.halo = 2 * self.engine.halo
-        # One cell short of a tile, for the patterns whose cells straddle the block's edge.
-        self.block = (2 * self.engine.tile[0] - 2, 2 * self.engine.tile[1] - 2)
+    `gains` bring red, green and blue into balance, and the highlights to about 1. `read_noise` is
+    the standard deviation in the dark, before those.
+    """
+
+    def __init__(self, model: Model, cfa: Cfa, gains: Gains, read_noise: float = 0.0) -> None:
+        phase = model.cell.phase_in(cfa)
+        if phase is None:
+            raise ValueError(f"the model is not for the pattern {cfa.pattern}")
+        self.engine = engine_for(model)
+        self.cfa = cfa
+        self.cell = cell = model.cell
+        self.phase = phase
+        self.halo = cell.side * self.engine.halo
+        # A little short of a tile, for the phases whose cells straddle the block's edge.
+        rows, columns = (cell.side * length - cfa.side for length in self.engine.tile)
+        self.block = (rows - rows % cfa.side, columns - columns % cfa.side)
+
+        # The banks of version 1 profiles give the pictures that they always have.
+        deviation = read_noise * float(gains.max()) if model.passes[0].network else 0.0
+        shrinking = MAX_DEVIATION / max(deviation, MAX_DEVIATION)
+        self.gains = (gains * shrinking).astype(np.float32)
+        self.pedestal = PEDESTAL_DEVIATIONS * deviation * shrinking
+
+        colors = np.r_[cell.colors, cell.targets(model.values).ravel()]
+        self._plane_gains = self.gains[cell.true_colors(colors, 2, LANES)]
+        self._sources = cell.sources(model.values)
 
     def needs(self, region: Region) -> Region:
-        (y, x), (top, left, bottom, right) = self.red, region.grown(self.halo)
-        return Region(top - y, left - x, bottom + (bottom - y) % 2, right + (right - x) % 2)
+        """Whole cells, from one that is not swapped."""
+        top, left, bottom, right = region.grown(self.halo)
+        top -= (top - self.phase[0]) % self.cfa.side
+        left -= (left - self.phase[1]) % self.cfa.side
+        side = self.cell.side
+        return Region(top, left, bottom + (top - bottom) % side, right + (left - right) % side)
+
+    def extended(self, patch: Patch, region: Region) -> Patch:
+        if self.cfa.is_bayer or patch.region == region:
+            return super().extended(patch, region)
+        top, left, bottom, right = patch.region
+        rows = _nearest_alike(region.top, region.bottom, range(top, bottom), self.cfa.colors)
+        columns = _nearest_alike(region.left, region.right, range(left, right), self.cfa.colors.T)
+        return patch.mapped(region, lambda array: array.take(rows, 1).take(columns, 2))
 
     def fill(self, patch: Patch, planes: Floats) -> None:
-        _split(patch.values[0], self.gains, planes)
+        _split(patch.values[0], self.cell.side, self._plane_gains, self.pedestal, planes)
 
     def apply(self, patch: Patch, region: Region) -> Patch:
-        rows, columns = patch.region.size
-        self.fill(patch, self.engine.inputs())
-        estimate = self.engine.run(rows // 2, columns // 2)
+        inputs = self.engine.inputs()
+        self.fill(patch, inputs)
+        estimate = self.engine.run(*(length // self.cell.side for length in patch.region.size))
         rgb = np.empty((3, *region.size), np.float32)
         corner = (region.top - patch.region.top, region.left - patch.region.left)
-        _merge(estimate, patch.values[0], self.gains, corner, rgb)
+        measured = inputs[0, : self.cell.sites]
+        mosaic = patch.values[0]
+        _merge(estimate, measured, mosaic, self._plane_gains, self.pedestal, self._sources, corner, rgb)
         return patch.cropped(region, rgb)
+
+
+class Gray(Stage):
+    """A monochrome sensor's one plane, as red, green and blue."""
+
+    def apply(self, patch: Patch, region: Region) -> Patch:
+        return Patch(region, patch.values.repeat(3, 0), patch.clip_mask, patch.gain)

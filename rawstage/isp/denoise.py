@@ -1,12 +1,15 @@
 """Demosaics and denoises at once: a model that estimates every color, told how noisy each is."""
 
+from types import ModuleType
+
 import numpy as np
 
-from rawstage.core.arrays import Floats
+from rawstage.core.arrays import Floats, Gains
 from rawstage.core.cfa import Cfa
 from rawstage.core.records import Noise
 from rawstage.core.stage import Patch
-from rawstage.inference.model import GAMMA, SITES, TOE, Array, Model
+from rawstage.inference.engine import COLUMNS, ROWS
+from rawstage.inference.model import GAMMA, TOE, Model
 from rawstage.isp.demosaic import Demosaic
 
 LEAST_VARIANCE = 1e-9
@@ -14,27 +17,44 @@ LEAST_VARIANCE = 1e-9
 MAX_READ_NOISE = 4 * TOE**GAMMA
 
 
-def noise_planes(xp: Array, light: Array, a: Array, b: Array) -> Array:
+def noise_planes(xp: ModuleType, light: Floats, a: Floats, b: Floats) -> Floats:
     """The log of the noise that a model sees, on the scale of its log contrast."""
     deviation = xp.sqrt(a * light.clip(0) + b + LEAST_VARIANCE)
-    return xp.log(deviation) / -4 + xp.log(abs(light) + deviation + TOE**GAMMA) * 0.15 - 1
+    log_slope = (1 / GAMMA - 1) * xp.log(abs(light) + deviation + TOE**GAMMA)  # of the curve
+    return (xp.log(deviation) + log_slope) / -4 - 1
 
 
 class Denoise(Demosaic):
-    def __init__(self, model: Model, cfa: Cfa, gains: Floats, noise: Noise, strength: float):
-        a, b = np.multiply(noise.a, strength**2), np.multiply(noise.b, strength**2)
-        gains = gains * min(1, MAX_READ_NOISE / (np.sqrt(b) * gains + 1e-12).max())
+    """As `Demosaic`, but measured samples change too. `strength` scales the noise's deviation."""
+
+    def __init__(self, model: Model, cfa: Cfa, gains: Gains, noise: Noise, strength: float) -> None:
+        a = np.multiply(noise.a, strength**2)
+        b = np.multiply(noise.b, strength**2)
+        gains = gains * (MAX_READ_NOISE / max((np.sqrt(b) * gains).max(), MAX_READ_NOISE))
         super().__init__(model, cfa, gains)
-        self.a, self.b = (each.astype(np.float32)[:, None] for each in (a * gains, b * gains**2))
+        # Each is [row, color, column] of a tile, in the cell's own naming of red and blue.
+        colors = self.cell.true_colors(np.arange(3), ROWS, COLUMNS)
+        self._gains = self.gains[colors]
+        self._a = (a * gains).astype(np.float32)[colors]
+        self._b = (b * gains**2).astype(np.float32)[colors]
+
+    def _by_color(self, mosaic: Floats) -> Floats:
+        """[row, color, column]: the mean in each cell."""
+        square = Cfa(self.cell.pattern)
+        counts = np.bincount(self.cell.colors).astype(np.float32)
+        sums = np.zeros((len(mosaic) // square.side, 3, mosaic.shape[1] // square.side), np.float32)
+        for site in square.sites():
+            sums[:, site.color] += mosaic[square.pixels_of(site)]
+        return sums / counts[:, None]
 
     def fill(self, patch: Patch, planes: Floats) -> None:
         super().fill(patch, planes)
-
-        def by_color(mosaic: Floats) -> Floats:
-            green = (mosaic[::2, 1::2] + mosaic[1::2, ::2]) / 2
-            return np.stack([mosaic[::2, ::2], green, mosaic[1::2, 1::2]], 1)
-
-        light = by_color(patch.values[0]) * self.gains[:, None]
-        gain = 1 if patch.gain is None else by_color(patch.gain[0])
-        levels = noise_planes(np, light, self.a * gain, self.b * gain**2)
-        planes[: len(light), SITES:, : light.shape[2]] = levels
+        light = self._by_color(patch.values[0])
+        tile = np.s_[: len(light), :, : light.shape[2]]
+        a = self._a[tile]
+        b = self._b[tile]
+        if patch.gain is not None:
+            gain = self._by_color(patch.gain[0])
+            a = a * gain
+            b = b * gain**2
+        planes[:, self.cell.sites :][tile] = noise_planes(np, light * self._gains[tile], a, b)

@@ -48,7 +48,7 @@ def _to_planes(rgb: Floats, gains: Floats, planes: Floats) -> None:
             source, target = rgb[color, y], planes[y, color]
             for x in range(columns):
                 target[x] = source[x]
-            compress_row(target, columns, gains[color])
+            compress_row(target, columns, gains[color], 0.0)
         first, second, third = planes[y, 0], planes[y, 1], planes[y, 2]
         for x in range(columns):
             red, green, blue = first[x], second[x], third[x]
@@ -71,7 +71,7 @@ def _to_rgb(planes: Floats, rows: int, columns: int) -> None:
 def _expand(planes: Floats, rows: int, columns: int, gains: Floats) -> None:
     for y in range(rows):
         for plane in range(planes.shape[1]):
-            expand_row(planes[y, plane], columns, gains[plane % 3])
+            expand_row(planes[y, plane], columns, gains[plane % 3], 0.0)
 
 
 @kernel

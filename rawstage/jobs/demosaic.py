@@ -1,13 +1,17 @@
 """`demosaic` and `upscale`: the models on a caller's own arrays."""
 
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from rawstage.core.arrays import Floats
-from rawstage.core.cfa import Cfa
+from rawstage.core.arrays import Floats, Gains, Pixels
+from rawstage.core.cfa import MONOCHROME, Cfa
 from rawstage.core.identity import Camera
-from rawstage.isp.demosaic import Demosaic
+from rawstage.core.records import Noise
+from rawstage.core.stage import Stage
+from rawstage.errors import InputError
+from rawstage.isp.sensor.noise import estimate_noise
 from rawstage.isp.statistics import Statistics
 from rawstage.isp.upscale import FORMATIONS, Upscale
 from rawstage.jobs.arrays import (
@@ -18,50 +22,167 @@ from rawstage.jobs.arrays import (
     require_finite,
     run_on_rgb,
 )
-from rawstage.options import Options, PathName, Pattern, Quality, checked, one_of
+from rawstage.options import Options, PathName, Quality
+from rawstage.parsing import checked, number, one_of, several
+from rawstage.pipeline.demosaicers import demosaicer, denoiser
 from rawstage.profiles import library
+from rawstage.runtime import forks
 from rawstage.runtime.driver import Rendering
 
+NOT_NEGATIVE = number(0, 1e30)
 
-def _model_gains(array: Floats, cfa: Cfa | None, gains: Any, white: Any) -> Floats:
-    statistics = Statistics.of(array, cfa)
+
+def _statistics(array: Pixels, cfa: Cfa | None) -> Statistics:
+    with np.errstate(invalid="ignore", over="ignore"):
+        statistics = Statistics.of(array, cfa)
     require_finite(statistics.colors)
-    white = None if white is None else checked("white", white, POSITIVE)
-    return statistics.model_gains(
-        statistics.detail_gains() if gains is None else checked_gains(gains), white
-    )
+    return statistics
 
 
+def _model_gains(statistics: Statistics, gains: ArrayLike | None, white: float | None) -> Gains:
+    balance = statistics.detail_gains() if gains is None else checked_gains(gains)
+    if white is not None:
+        white = checked("white", white, POSITIVE)
+    return statistics.model_gains(balance, white)
+
+
+def _checked_cfa(pattern: str) -> Cfa:
+    if pattern == "mono":
+        return MONOCHROME
+    try:
+        return Cfa(pattern)
+    except (ValueError, TypeError):
+        raise InputError(f"pattern must be mono, or 4, 16 or 36 of R, G and B, not {pattern!r}") from None
+
+
+def _checked_noise(noise: float | tuple[float, float]) -> Noise:
+    if np.ndim(noise):
+        a, b = checked("noise", noise, several(NOT_NEGATIVE, 2))
+    else:
+        a, b = 0.0, checked("noise", noise, NOT_NEGATIVE) ** 2
+    return Noise((a, a, a), (b, b, b))
+
+
+def _without_channel(array: Pixels) -> Pixels:
+    """One mosaic or a stack of them. A picture's colors must not be taken for a mosaic's columns."""
+    if array.ndim > 2 and array.shape[-1] == 1:
+        return array[..., 0]
+    has_colors = array.ndim == 3 and array.shape[2] in (3, 4) and len(array) >= 4
+    if has_colors:
+        raise InputError(f"expected a mosaic, with one value a pixel, not the shape {array.shape}")
+    return array
+
+
+def _checked_out(out: Pixels | None, dtype: DTypeLike | None, shape: tuple[int, ...]) -> Pixels:
+    try:
+        wanted = None if dtype is None else np.dtype(dtype)
+    except TypeError:
+        raise InputError(f"dtype must be a type of real numbers, not {dtype!r}") from None
+    if out is None:
+        out = np.empty(shape, wanted or np.float32)
+    if not isinstance(out, np.ndarray) or out.shape != shape or not out.flags.writeable:
+        raise InputError(f"out must be a writable array of the shape {shape}")
+    if out.dtype.kind not in "uif":
+        raise InputError(f"dtype must be a type of real numbers, not {out.dtype}")
+    if wanted is not None and wanted != out.dtype:
+        raise InputError(f"dtype is {wanted}, but out holds {out.dtype}")
+    return out
+
+
+def _limits(dtype: np.dtype[Any]) -> Floats:
+    """The widest range of float32 that fits the type."""
+    info = np.finfo(min(dtype, np.dtype(np.float32))) if dtype.kind == "f" else np.iinfo(dtype)
+    limits = np.array([info.min, info.max], np.float32)
+    if limits[1].item() > info.max:
+        limits[1] = np.nextafter(limits[1], 0)
+    return limits
+
+
+def _render(rendering: Rendering, out: Pixels) -> None:
+    if out.dtype == np.float32 and out.flags.c_contiguous:
+        rendering.array(out)
+        return
+    low, high = _limits(out.dtype)
+    top = 0
+    for band in rendering.bands():
+        if out.dtype.kind != "f":
+            np.rint(band, out=band)
+        out[top : top + len(band)] = band.clip(low, high, out=band)
+        top += len(band)
+
+
+@forks.delayed()
 def demosaic(
     mosaic: ArrayLike,
-    pattern: Pattern | str,
+    pattern: str,
     quality: Quality = "standard",
     gains: ArrayLike | None = None,
     white: float | None = None,
     *,
+    denoise: float = 0.0,
+    noise: float | tuple[float, float] | None = None,
+    dtype: DTypeLike | None = None,
+    out: Pixels | None = None,
     profile: PathName | None = None,
     threads: int | None = None,
-) -> Floats:
-    """A black-subtracted linear mosaic, at any scale, as RGB at that same scale.
+) -> NDArray[Any]:
+    """Demosaic a black-subtracted linear mosaic, at any scale, to RGB at that same scale.
 
-    `gains` are the red, green and blue multipliers that would balance it, and `white` is the
-    value at which it clips. Both only guide the method, and are estimated if omitted. Measured
-    samples are kept exactly, and nothing is clipped.
+    Measured samples are kept exactly unless `denoise` is given. Nothing is balanced, and floats are
+    not clipped.
 
-    >>> demosaic(np.full((4, 6), 100), "RGGB").round().tolist()[0][0]
-    [100.0, 100.0, 100.0]
+    Args:
+        mosaic: [rows, columns] or [rows, columns, 1] of any real type, or a stack of those.
+        pattern: The filters from the top left pixel on, in reading order: 4 letters for Bayer, 16
+            for quad Bayer and 36 for X-Trans, in any phase. "mono" gives gray.
+        quality: "fast", "standard" or "best". X-Trans and quad Bayer have one model for all.
+        gains: The red, green and blue multipliers that would balance the mosaic. They only guide
+            the method, and are estimated if omitted.
+        white: The value at which the mosaic clips. It too only guides the method.
+        denoise: How much noise to remove, from 0 to 4; 1 is matched to the noise.
+        noise: For `denoise`, in the mosaic's units: a standard deviation, or (a, b) where the
+            variance is a · signal + b. It is estimated if omitted.
+        dtype: Of the result; float32 unless `out` has another. Integers are rounded and clipped.
+        out: An array of the result's shape to fill.
+        profile: The name or file of a profile with trained models.
+        threads: How many to use; by default, one for each core.
+
+    Returns:
+        [rows, columns, 3], or a stack of those. Each mosaic of a stack is treated as if alone.
+
+    Example:
+        >>> mosaic = np.tile([[100, 200], [200, 50]], (8, 8))
+        >>> rawstage.demosaic(mosaic, "RGGB", dtype=np.uint16)[0, 0].tolist()
+        [100, 200, 50]
     """
-    options = Options(quality=quality, profile=profile, threads=threads)
-    pattern, array = (
-        checked("pattern", pattern, one_of(*get_args(Pattern))),
-        checked_array(mosaic, (), 2),
-    )
-    model = library.choose(Camera(), profile).model(options.quality)
-    stage = Demosaic(model, Cfa(pattern), _model_gains(array, Cfa(pattern), gains, white))
-    checks = [RequireFinite()] if array.dtype.kind == "f" else []
-    return Rendering(array, [*checks, stage], threads=options.threads).array()
+    options = Options(quality=quality, denoise=denoise, profile=profile, threads=threads)
+    cfa = _checked_cfa(pattern)
+    if noise is not None and not options.denoise:
+        raise InputError("noise has no effect without denoise")
+    known_noise = None if noise is None else _checked_noise(noise)
+    stack = _without_channel(np.asarray(mosaic))
+    places = list(np.ndindex(stack.shape[:-2]))
+    frames = [checked_array(stack[(*place, ...)], (), cfa.side) for place in places]
+    result = _checked_out(out, dtype, (*stack.shape, 3))
+    if np.may_share_memory(result, stack):
+        raise InputError("out must not overlap the mosaic")
+    chosen = library.choose(Camera(), profile)
+
+    def stage_for(frame: Pixels) -> Stage:
+        statistics = _statistics(frame, cfa)
+        choice = (chosen, cfa, options.quality, _model_gains(statistics, gains, white))
+        if options.denoise:
+            require_finite(frame)
+            return denoiser(*choice, known_noise or estimate_noise(frame, cfa), options.denoise)
+        return demosaicer(*choice, statistics.read_noise)
+
+    checks = [RequireFinite()] if stack.dtype.kind == "f" else []
+    for place, frame in zip(places, frames, strict=True):
+        _render(Rendering(frame, [*checks, stage_for(frame)], threads=options.threads), result[place])
+    return result
 
 
+@forks.delayed()
 def upscale(
     rgb: ArrayLike,
     source: Literal["picture", "sensor"] = "picture",
@@ -71,14 +192,29 @@ def upscale(
     profile: PathName | None = None,
     threads: int | None = None,
 ) -> Floats:
-    """Linear RGB at twice the width and height.
+    """Enlarge linear RGB to twice its width and height.
 
-    A "picture" was shrunk bicubically on encoded values; in a "sensor" image, pixels integrate
-    linear light. `gains` and `white` are as for `demosaic`; a picture counts as balanced.
+    Args:
+        rgb: [rows, columns, 3] of linear light, at any scale.
+        source: A "picture" was shrunk bicubically on encoded values. In a "sensor" image, each
+            pixel integrates linear light.
+        gains: As for `demosaic`. A picture counts as balanced.
+        white: As for `demosaic`.
+        profile: The name or file of a profile with trained models.
+        threads: How many to use; by default, one for each core.
+
+    Returns:
+        [2 · rows, 2 · columns, 3] of float32, at the same scale.
+
+    Example:
+        >>> rawstage.upscale(np.full((4, 6, 3), 0.5)).shape
+        (8, 12, 3)
     """
     options = Options(profile=profile, threads=threads)
-    source, array = checked("source", source, one_of(*FORMATIONS)), checked_array(rgb, (3,))
+    source = checked("source", source, one_of(*FORMATIONS))
+    array = checked_array(rgb, (3,))
     model = library.choose(Camera(), profile).model(f"upscale-{source}")
-    gains = (1, 1, 1) if gains is None and source == "picture" else gains
-    stage = Upscale(model, FORMATIONS[source], _model_gains(array, None, gains, white))
+    if gains is None and source == "picture":
+        gains = (1, 1, 1)
+    stage = Upscale(model, FORMATIONS[source], _model_gains(_statistics(array, None), gains, white))
     return run_on_rgb(array, [stage], options.threads)

@@ -1,9 +1,8 @@
 """Chooses the models that demosaic and enlarge one picture."""
 
 from rawstage.core.stage import Stage
-from rawstage.isp.demosaic import Demosaic
-from rawstage.isp.denoise import Denoise
 from rawstage.isp.upscale import FORMATIONS, Upscale
+from rawstage.pipeline.demosaicers import demosaicer, denoiser
 from rawstage.pipeline.plan import Plan
 
 
@@ -11,10 +10,10 @@ def demosaicing(plan: Plan) -> list[Stage]:
     cfa = plan.capture.cfa
     if cfa is None:
         return []
+    choice = (plan.profile, cfa, plan.options.quality, plan.model_gains)
     if plan.noise is None:
-        return [Demosaic(plan.profile.model(plan.options.quality), cfa, plan.model_gains)]
-    model = plan.profile.model("denoise")
-    return [Denoise(model, cfa, plan.model_gains, plan.noise, plan.options.denoise)]
+        return [demosaicer(*choice, plan.statistics.read_noise)]
+    return [denoiser(*choice, plan.noise, plan.options.denoise)]
 
 
 def upscaling(plan: Plan) -> list[Stage]:

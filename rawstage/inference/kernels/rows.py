@@ -1,6 +1,8 @@
 """Rows on their way into and out of a model: its gamma-like curve, and its planes of sites."""
 
-from rawstage.inference.model import GAMMA, TOE, Array
+from rawstage.core.arrays import Floats
+from rawstage.inference.model import GAMMA, TOE
+from rawstage.runtime.intrinsics import Lanes
 from rawstage.runtime.jit import helper
 from rawstage.runtime.vectors import (
     LANES,
@@ -15,6 +17,17 @@ from rawstage.runtime.vectors import (
 )
 
 _LIFT = TOE**GAMMA
+_HALVES = round(2 * GAMMA)
+assert _HALVES == 2 * GAMMA, "the kernels take powers by one square root and by products"
+
+
+@helper
+def _power(base: Vector, halves: int) -> Vector:
+    """base ** (halves / 2), for halves of 2 or more."""
+    result = base
+    for _ in range(halves // 2 - 1):
+        result = result * base
+    return result * sqrt(base) if halves % 2 else result
 
 
 @helper
@@ -22,34 +35,51 @@ def _compress(light: Vector) -> Vector:
     lifted = abs(light) + _LIFT
     root = exp2(log2(lifted) * (1 / GAMMA))
     # One Newton step, so that expanding gives the light back to rounding error.
-    root = multiply_add(root, 1 - 1 / GAMMA, lifted / (root * sqrt(root) * GAMMA))
+    root = multiply_add(root, 1 - 1 / GAMMA, lifted / (_power(root, _HALVES - 2) * GAMMA))
     return copysign(root - TOE, light)
 
 
 @helper
-def compress_row(row: Array, width: int, gain: float) -> None:
+def compress_row(row: Floats, width: int, gain: Lanes, pedestal: float) -> None:
     """In place. The row needs room for a whole last vector."""
     for x in range(0, width, LANES):
-        store(row, x, _compress(load(row, x) * gain))
+        store(row, x, _compress(multiply_add(load(row, x), gain, pedestal)))
 
 
 @helper
-def expand_row(row: Array, width: int, gain: float) -> None:
+def expand_row(row: Floats, width: int, gain: Lanes, pedestal: float) -> None:
+    """Undoes `compress_row`."""
     for x in range(0, width, LANES):
         value = load(row, x)
-        lifted = abs(value) + TOE
-        store(row, x, copysign(lifted * lifted * sqrt(lifted) - _LIFT, value) * (1 / gain))
+        light = copysign(_power(abs(value) + TOE, _HALVES) - _LIFT, value)
+        store(row, x, (light - pedestal) * (1 / gain))
 
 
 @helper
-def deinterleave(row: Array, even: Array, odd: Array) -> None:
-    for x in range(len(row) // 2):
-        even[x], odd[x] = row[2 * x], row[2 * x + 1]
+def deinterleave(row: Floats, planes: Floats, first: int, side: int) -> None:
+    """Deal a row of pixels out to `side` planes, from the first on."""
+    if side == 2:  # a fixed stride lets the compiler vectorize
+        even = planes[first]
+        odd = planes[first + 1]
+        for x in range(len(row) // 2):
+            even[x] = row[2 * x]
+            odd[x] = row[2 * x + 1]
+    else:
+        for site in range(side):
+            copy(row[site::side], planes[first + site, : len(row) // side])
 
 
 @helper
-def interleave(even: Array, odd: Array, row: Array) -> None:
+def interleave(even: Floats, odd: Floats, row: Floats) -> None:
     for x in range(len(row) // 2):
-        row[2 * x], row[2 * x + 1] = even[x], odd[x]
+        row[2 * x] = even[x]
+        row[2 * x + 1] = odd[x]
     if len(row) % 2:
         row[-1] = even[len(row) // 2]
+
+
+@helper
+def copy(source: Floats, target: Floats) -> None:
+    """As much as the target holds. Numba's own assignment of slices is slow to compile and run."""
+    for x in range(len(target)):
+        target[x] = source[x]

@@ -1,0 +1,159 @@
+"""Schedules a pass that weighs its candidates by a network in bytes.
+
+A plane of the network holds a group of four channels, as one word a cell.
+"""
+
+import numpy as np
+
+from rawstage.core.arrays import Floats
+from rawstage.core.cfa import BLUE, GREEN, RED
+from rawstage.inference import model as form
+from rawstage.inference.cells import Cell
+from rawstage.inference.kernels.filters import BYTE_GROUP, VERDICT_GAIN
+from rawstage.inference.model import GROUP, ByteLayer, Network, Pass
+from rawstage.inference.program import Program, reach_of
+from rawstage.inference.steps import Counts, Kind, Operand, Rule, Step, margin_of
+from rawstage.runtime.vectors import LANES
+from rawstage.runtime.words import WEIGHT_BITS
+
+
+def add_byte_pass(
+    program: Program,
+    step: Pass,
+    network: Network,
+    cell: Cell,
+    inputs: list[Operand],
+    state: list[Operand],
+    carried: list[Operand],
+) -> tuple[list[Operand], list[Operand]]:
+    """The estimate, and what the pass carries on to the next."""
+    features, contrast = _add_features(program, network.detectors, cell, inputs, state)
+    hidden = _add_hidden(program, network.entry, features + carried)
+    for layer in network.layers[: network.fields_after]:
+        hidden = _add_hidden(program, layer, hidden, residual=True)
+    if network.fields is not None:
+        beliefs = _add_fields(program, network.fields, hidden)
+        hidden = beliefs + hidden[len(beliefs) :]
+    for layer in network.layers[network.fields_after :]:
+        hidden = _add_hidden(program, layer, hidden, residual=True)
+
+    count, sites, values = step.banks.shape[:3]
+    margin = margin_of(hidden) + network.head.reach
+    verdict = _separate_planes(program, len(network.head.bias), margin)
+    _add_layer(program, Kind.HEAD, network.head, hidden, margin, program.padded(verdict, BYTE_GROUP))
+    candidates = program.add_candidates(step.banks, state, margin)
+    choice = verdict[: sites * (count + values)]
+    estimate = program.add_mix(step.banks, candidates, choice, contrast, 1 / (2 * VERDICT_GAIN))
+    if step.spreads_color:
+        _add_color(program, cell, inputs[:sites] + estimate, verdict[len(choice) :], contrast)
+    return estimate, hidden[: network.carries // GROUP]
+
+
+def _separate_planes(program: Program, count: int, margin: int) -> list[Operand]:
+    """So that only those that cross a sweep are kept whole."""
+    return [program.planes(1, margin)[0] for _ in range(count)]
+
+
+def _add_features(
+    program: Program, detectors: Floats, cell: Cell, inputs: list[Operand], state: list[Operand]
+) -> tuple[list[Operand], Operand]:
+    """The features, and the local contrast."""
+    counts = Counts(detectors=len(detectors))
+    margin = margin_of(state) + reach_of(detectors)
+    responses = program.planes(len(detectors), margin)
+    [magnitude] = program.planes(1, margin)
+    program.add_filter(state, detectors, responses)
+    program.add(Step(Kind.MAGNITUDE, margin, [magnitude, *responses], counts))
+
+    margin += 1
+    contrast, log_contrast = _separate_planes(program, 2, margin)
+    ratios = program.planes(2 * len(detectors) // GROUP, margin)
+    rows = [magnitude.moved(dy, 0) for dy in (-1, 0, 1)]
+    operands = [*rows, contrast, log_contrast, *responses, *ratios]
+    program.add(Step(Kind.RATIOS, margin, operands, counts))
+
+    channels = [(log_contrast, form.LOG_CONTRAST_STEPS, 0)]
+    channels += [(each, form.INPUT_STEPS, form.MEASURED_OFFSET) for each in inputs[: cell.sites]]
+    channels += [(each, form.INPUT_STEPS, form.NOISE_OFFSET) for each in inputs[cell.sites :]]
+    channels += [(program.zero, 0, 0)] * (-len(channels) % form.CONTEXT_ROUNDING)
+    context = program.planes(len(channels) // GROUP, margin)
+    operands = [*(channel[0] for channel in channels), *context]
+    numbers = np.array([channel[1:] for channel in channels], np.float32)
+    program.add(Step(Kind.CONTEXT, margin, operands, Counts(words=len(context)), numbers))
+    return ratios + context, contrast
+
+
+def _add_layer(
+    program: Program,
+    kind: Kind,
+    layer: ByteLayer,
+    sources: list[Operand],
+    margin: int,
+    outputs: list[Operand],
+) -> None:
+    half = 2 ** (WEIGHT_BITS - 1) if kind is Kind.HIDDEN else 0  # so that the shift rounds
+    words = np.ascontiguousarray(layer.weights).view(np.int32)[..., 0]
+    table = np.column_stack([layer.bias.astype(np.int32) + half, words])
+    table = np.pad(table, ((0, -len(table) % BYTE_GROUP), (0, 0)))
+    numbers = table.reshape(-1, BYTE_GROUP, len(table.T)).swapaxes(1, 2).view(np.float32)
+    taps = [sources[group].moved(dy, dx) for group, dy, dx in layer.taps.tolist()]
+    program.add(Step(kind, margin, taps + outputs, Counts(len(taps), len(numbers)), numbers))
+
+
+def _add_hidden(
+    program: Program,
+    layer: ByteLayer,
+    sources: list[Operand],
+    residual: bool = False,
+    outputs: list[Operand] | None = None,
+) -> list[Operand]:
+    margin = margin_of(sources) + layer.reach
+    outputs = outputs or _separate_planes(program, len(layer.bias) // GROUP, margin)
+    added = sources if residual else [program.zero] * len(outputs)
+    pairs = [each for pair in zip(outputs, added, strict=True) for each in pair]
+    padded = program.padded(pairs, 2 * BYTE_GROUP // GROUP)
+    _add_layer(program, Kind.HIDDEN, layer, sources, margin, padded)
+    return outputs
+
+
+def _add_fields(program: Program, layer: ByteLayer, hidden: list[Operand]) -> list[Operand]:
+    """Their beliefs."""
+    words = len(layer.bias) // (3 * GROUP)
+    field = program.field(words, words, margin_of(hidden))
+    _add_hidden(program, layer, hidden, outputs=[plane for part in field for plane in part])
+    program.add_sweep(field, Rule.TWO_STATE)
+    return field.local
+
+
+def _add_color(
+    program: Program, cell: Cell, state: list[Operand], verdict: list[Operand], contrast: Operand
+) -> None:
+    """Spreads color, and blends it into the estimate in `state`."""
+    margin = margin_of(state)
+    values = len(state) // cell.sites - 1
+    rgb_planes = cell.rgb_planes(values)
+    means = np.eye(len(state))[rgb_planes].mean(0)[..., None, None]
+    color = program.planes(2, margin)
+    program.add_filter(state, means[[RED, BLUE]] - means[GREEN], color)
+
+    # Positive where a cell is swapped, in even rows from the first number and in odd ones from the
+    # second.
+    swapped = np.arange(LANES + 1) % 2 * float(cell.swaps)
+    field = program.field(3, 1, margin)
+    sure, along_row, along_column, *weights = verdict
+    operands = [*color, *(each.moved(-1, 0) for each in color), contrast, sure, *field.local]
+    # The edge to the next row is made once that row exists, and stored with the one above.
+    operands += [along_row, *field.along_rows]
+    operands += [each.moved(-1, 0) for each in (along_column, *field.along_columns)]
+    program.add(Step(Kind.LINK_COLOR, margin, operands, Counts(), swapped))
+    program.add_sweep(field, Rule.GAUSSIAN)
+
+    red, blue = program.planes(2, margin)
+    spread = [red, program.zero, blue]
+    operands = [*field.local, red, blue]
+    for weight, planes, own in zip(weights, rgb_planes.tolist(), cell.colors.tolist(), strict=True):
+        operands.append(weight)
+        for index in sorted(range(3), key=lambda index: index != own):
+            operands += [state[planes[index]], spread[index]]
+    counts = Counts(sites=cell.sites, values=values)
+    program.add(Step(Kind.BLEND_COLOR, margin, operands, counts, swapped))

@@ -1,0 +1,126 @@
+"""Row kernels: from the detectors' responses to the features that evidence is drawn from."""
+
+import math
+
+from rawstage.core.arrays import Floats, Integers
+from rawstage.inference.model import CONTRAST_FLOOR, GROUP, MIDDLE, RATIO_FLOOR, RATIO_STEPS, TOP
+from rawstage.inference.steps import Counts
+from rawstage.runtime.jit import helper
+from rawstage.runtime.vectors import (
+    LANES,
+    Vector,
+    load,
+    log2,
+    minimum,
+    multiply_add,
+    rough_log,
+    splat,
+    store,
+    unchecked,
+)
+from rawstage.runtime.words import add_bytes, pack, rectify_bytes, to_integers, word_of
+
+_MIDDLES = word_of(MIDDLE)
+
+
+@helper
+def _three_across(memory: Floats, cell: int) -> Vector:
+    return load(memory, cell - 1) + load(memory, cell) + load(memory, cell + 1)
+
+
+@helper
+def _to_bytes(a: Vector, b: Vector, c: Vector, d: Vector) -> Vector:
+    return pack(to_integers(a), to_integers(b), to_integers(c), to_integers(d))
+
+
+@helper
+def magnitude_row(memory: Floats, at: Integers, width: int, counts: Counts) -> None:
+    """The sum of the responses' magnitudes; the responses."""
+    for x in range(0, width, LANES):
+        total = splat(0.0)
+        for first in range(1, counts.detectors, GROUP):
+            pair = abs(load(memory, at[first] + x)) + abs(load(memory, at[first + 1] + x))
+            other = abs(load(memory, at[first + 2] + x)) + abs(load(memory, at[first + 3] + x))
+            total = total + (pair + other)
+        store(memory, at[0] + x, total)
+
+
+@helper
+def ratios_row(memory: Floats, at: Integers, width: int, counts: Counts) -> None:
+    """The magnitudes above, here and below; the contrast and its log; the responses; then those
+    over the contrast as bytes, with their signs and without."""
+    words = counts.detectors // GROUP
+    signed = unchecked(at, 5 + counts.detectors)
+    unsigned = unchecked(signed, words)
+    for x in range(0, width, LANES):
+        total = splat(0.0)
+        for row in range(3):
+            total = total + _three_across(memory, at[row] + x)
+        contrast = total * (1 / (9 * counts.detectors))
+        store(memory, at[3] + x, contrast)
+        store(memory, at[4] + x, log2(contrast + CONTRAST_FLOOR) * math.log(2))
+        scale = RATIO_STEPS / (contrast + CONTRAST_FLOOR)
+        for word in range(words):
+            responses = unchecked(at, 5 + GROUP * word)
+            a = load(memory, responses[0] + x) * scale
+            b = load(memory, responses[1] + x) * scale
+            c = load(memory, responses[2] + x) * scale
+            d = load(memory, responses[3] + x) * scale
+            raised = add_bytes(_to_bytes(a, b, c, d), _MIDDLES)
+            store(memory, signed[word] + x, rectify_bytes(raised))
+            doubled = _to_bytes(abs(a) * 2.0, abs(b) * 2.0, abs(c) * 2.0, abs(d) * 2.0)
+            store(memory, unsigned[word] + x, doubled)
+
+
+@helper
+def _scaled(memory: Floats, at: Integers, numbers: Floats, channel: int, x: int) -> Vector:
+    value = load(memory, at[channel] + x)
+    return minimum(multiply_add(value, numbers[2 * channel], numbers[2 * channel + 1]), TOP)
+
+
+@helper
+def context_row(memory: Floats, at: Integers, width: int, numbers: Floats, counts: Counts) -> None:
+    """Planes of floats; the same as bytes. The numbers are a scale and an offset for each."""
+    for word in range(counts.words):
+        first = GROUP * word
+        for x in range(0, width, LANES):
+            packed = _to_bytes(
+                _scaled(memory, at, numbers, first, x),
+                _scaled(memory, at, numbers, first + 1, x),
+                _scaled(memory, at, numbers, first + 2, x),
+                _scaled(memory, at, numbers, first + 3, x),
+            )
+            store(memory, at[GROUP * counts.words + word] + x, rectify_bytes(packed))
+
+
+@helper
+def describe_row(memory: Floats, at: Integers, width: int, counts: Counts) -> None:
+    """For the float form: responses above, here and below; features; the contrast; a spare row."""
+    count = counts.detectors
+    signed = counts.signed
+    features = 3 * count
+    log_contrast = features + count + signed
+    contrast = at[log_contrast + 1]
+    spare = at[log_contrast + 2]
+    for x in range(0, width, LANES):
+        total = splat(0.0)
+        for index in range(count):
+            column = abs(load(memory, at[index] + x)) + abs(load(memory, at[count + index] + x))
+            column = column + abs(load(memory, at[2 * count + index] + x))
+            store(memory, at[features + index] + x, column)
+            total = total + column
+        store(memory, spare + x, total)
+    for x in range(0, width, LANES):
+        level = _three_across(memory, spare + x) * (1 / (9 * count))
+        scale = 1.0 / (level + CONTRAST_FLOOR)
+        store(memory, contrast + x, level)
+        store(memory, at[log_contrast] + x, multiply_add(rough_log(scale), 0.25, -1.0))
+        for index in range(signed):
+            response = load(memory, at[count + index] + x)
+            store(memory, at[features + count + index] + x, response * scale)
+        scale = scale * (1 / 9)
+        for index in range(count):
+            # Stored one cell to the left, where nothing is still to be read.
+            cell = at[features + index] + x
+            pooled = _three_across(memory, cell)
+            store(memory, cell - 1, rough_log(multiply_add(pooled, scale, RATIO_FLOOR)))

@@ -1,0 +1,138 @@
+"""Row kernels: filters in floats and in bytes, and the belief-weighted mean of candidates."""
+
+import math
+from collections.abc import Callable
+
+from rawstage.core.arrays import Floats, Integers
+from rawstage.inference.model import GROUP, VERDICT_UNIT
+from rawstage.inference.steps import Counts
+from rawstage.runtime.intrinsics import Accumulate, Sums, sums_of
+from rawstage.runtime.jit import helper
+from rawstage.runtime.processor import PROCESSOR
+from rawstage.runtime.vectors import (
+    LANES,
+    Vector,
+    accumulate,
+    from_integers,
+    load,
+    maximum,
+    multiply_add,
+    rough_exp,
+    splat,
+    store,
+    unchecked,
+)
+from rawstage.runtime.words import accumulate_bytes, add_bytes, pack_sums, rectify_bytes
+
+# How many outputs are summed at once. Each sum takes two registers.
+BYTE_GROUP = PROCESSOR.registers // 4
+FLOAT_GROUPS = (8, 6, 4) if PROCESSOR.registers == 32 else (6, 4)
+VERDICT_GAIN = 2  # the head's outputs are stored doubled, as nearly all are used
+
+Finish = Callable[[Floats, Integers, int, Sums, Counts], None]
+RowKernel = Callable[[Floats, Integers, int, Floats, Counts], None]
+
+
+def _filter_loop(outputs: int, add: Accumulate, finish: Finish, operands: int) -> RowKernel:
+    """Taps, then so many operands for each group, which `finish` is given with the group's sums.
+
+    Weights are [group, the bias then each tap, output].
+    """
+    start = sums_of(outputs)
+
+    def row(memory: Floats, at: Integers, width: int, weights: Floats, counts: Counts) -> None:
+        taps = counts.taps
+        groups = counts.groups
+        for x in range(0, width, LANES):
+            for group in range(groups):
+                own = unchecked(weights, group * (taps + 1) * outputs)
+                sums = start(own, 0)
+                for tap in range(taps):
+                    sums = add(sums, load(memory, at[tap] + x), own, (tap + 1) * outputs)
+                finish(memory, unchecked(at, taps + group * operands), x, sums, counts)
+
+    return helper(row)
+
+
+@helper
+def _store_floats(memory: Floats, at: Integers, x: int, sums: Sums, counts: Counts) -> None:
+    low = 0.0 if counts.rectifies else -math.inf
+    for index in range(len(sums)):
+        store(memory, at[index] + x, maximum(sums[index], low))
+
+
+@helper
+def _store_activations(memory: Floats, at: Integers, x: int, sums: Sums, counts: Counts) -> None:
+    """Each output plane, and the one that is added to it."""
+    for word in range(len(sums) // GROUP):
+        first = GROUP * word
+        packed = pack_sums(sums[first], sums[first + 1], sums[first + 2], sums[first + 3])
+        residual = load(memory, at[2 * word + 1] + x)
+        store(memory, at[2 * word] + x, rectify_bytes(add_bytes(packed, residual)))
+
+
+@helper
+def _store_verdicts(memory: Floats, at: Integers, x: int, sums: Sums, counts: Counts) -> None:
+    for index in range(len(sums)):
+        store(memory, at[index] + x, from_integers(sums[index]) * (VERDICT_GAIN / VERDICT_UNIT))
+
+
+hidden_row = _filter_loop(BYTE_GROUP, accumulate_bytes, _store_activations, 2 * BYTE_GROUP // GROUP)
+head_row = _filter_loop(BYTE_GROUP, accumulate_bytes, _store_verdicts, BYTE_GROUP)
+_by_eight, _by_six, _by_four = (
+    _filter_loop(size, accumulate, _store_floats, size) for size in (8, 6, 4)
+)
+
+
+@helper
+def filter_row(memory: Floats, at: Integers, width: int, weights: Floats, counts: Counts) -> None:
+    if counts.outputs == 8:
+        _by_eight(memory, at, width, weights, counts)
+    elif counts.outputs == 6:
+        _by_six(memory, at, width, weights, counts)
+    else:
+        _by_four(memory, at, width, weights, counts)
+
+
+@helper
+def largest(memory: Floats, at: Integers, count: int, x: int) -> Vector:
+    top = load(memory, at[0] + x)
+    for index in range(1, count):
+        top = maximum(top, load(memory, at[index] + x))
+    return top
+
+
+@helper
+def _store_corrected(memory: Floats, at: Integers, x: int, mean: Vector, unit: Vector) -> None:
+    store(memory, at[0] + x, mean + load(memory, at[1] + x) * unit)
+
+
+@helper
+def mix_row(memory: Floats, at: Integers, width: int, numbers: Floats, counts: Counts) -> None:
+    """The contrast; then for each site its logits, and for each of at most three values the
+    estimate, its correction and its candidates. The number scales the corrections."""
+    count = counts.candidates
+    values = counts.values
+    for site in range(counts.sites):
+        logits = unchecked(at, 1 + site * (count + values * (2 + count)))
+        firsts = unchecked(logits, count)
+        seconds = unchecked(firsts, 2 + count)
+        thirds = unchecked(seconds, 2 + count)
+        for x in range(0, width, LANES):
+            top = largest(memory, logits, count, x)
+            first = second = third = total = splat(0.0)
+            for index in range(count):
+                odds = rough_exp(load(memory, logits[index] + x) - top)
+                total = total + odds
+                first = multiply_add(odds, load(memory, firsts[2 + index] + x), first)
+                if values > 1:
+                    second = multiply_add(odds, load(memory, seconds[2 + index] + x), second)
+                if values > 2:
+                    third = multiply_add(odds, load(memory, thirds[2 + index] + x), third)
+            scale = 1.0 / total
+            unit = load(memory, at[0] + x) * numbers[0]
+            _store_corrected(memory, firsts, x, first * scale, unit)
+            if values > 1:
+                _store_corrected(memory, seconds, x, second * scale, unit)
+            if values > 2:
+                _store_corrected(memory, thirds, x, third * scale, unit)

@@ -1,0 +1,95 @@
+"""Carries out a schedule's steps on one tile.
+
+A row kernel is given `memory`, and `at`: where in it each operand's row starts, in the order that
+the kernel's docstring gives. `numbers` are the step's weights.
+"""
+
+import numpy as np
+
+from rawstage.core.arrays import Floats, Integers
+from rawstage.inference.kernels.color import blend_color_row, link_color_row
+from rawstage.inference.kernels.features import context_row, describe_row, magnitude_row, ratios_row
+from rawstage.inference.kernels.filters import filter_row, head_row, hidden_row, mix_row
+from rawstage.inference.kernels.prior import link_row, settle_row, weigh_row
+from rawstage.inference.kernels.sweeps import sweep_field
+from rawstage.inference.steps import Counts, Kind
+from rawstage.runtime.jit import helper, kernel
+from rawstage.runtime.vectors import LANES, unchecked
+
+# A step as the kernels read it: where its operands and numbers are, then its counts.
+STEP = np.dtype(
+    [(name, np.int64) for name in ("kind", "margin", "start", "stop", "offset", *Counts._fields)]
+)
+
+
+@helper
+def _run_row(
+    kind: int, memory: Floats, at: Integers, y: int, width: int, numbers: Floats, counts: Counts
+) -> None:
+    if kind == Kind.FILTER:
+        filter_row(memory, at, width, numbers, counts)
+    elif kind == Kind.HIDDEN:
+        hidden_row(memory, at, width, numbers, counts)
+    elif kind == Kind.HEAD:
+        head_row(memory, at, width, numbers, counts)
+    elif kind == Kind.MIX:
+        mix_row(memory, at, width, numbers, counts)
+    elif kind == Kind.MAGNITUDE:
+        magnitude_row(memory, at, width, counts)
+    elif kind == Kind.RATIOS:
+        ratios_row(memory, at, width, counts)
+    elif kind == Kind.CONTEXT:
+        context_row(memory, at, width, numbers, counts)
+    elif kind == Kind.LINK_COLOR:
+        link_color_row(memory, at, width, numbers, y)
+    elif kind == Kind.BLEND_COLOR:
+        blend_color_row(memory, at, width, numbers, y, counts)
+    elif kind == Kind.DESCRIBE:
+        describe_row(memory, at, width, counts)
+    elif kind == Kind.WEIGH:
+        weigh_row(memory, at, width, numbers, counts)
+    elif kind == Kind.LINK:
+        link_row(memory, at, width, numbers, counts)
+    elif kind == Kind.SETTLE:
+        settle_row(memory, at, width, counts)
+
+
+@kernel
+def run_steps(
+    cells: Floats,
+    addresses: Integers,
+    steps: np.recarray,
+    operands: Integers,
+    numbers: Floats,
+    tile: tuple[int, int, int],
+    spare: int,
+) -> None:
+    """`tile` is rows, columns and pitch. Sweeps may use the memory from `spare` on."""
+    rows, columns, pitch = tile
+    width = (columns + LANES - 1) // LANES * LANES
+    memory = unchecked(cells, 0)
+    at = unchecked(addresses, 0)
+    count = len(addresses)
+    first = 0
+    while first < len(steps):
+        if steps[first].kind == Kind.SWEEP:
+            sweep = steps[first]
+            sweep_field(memory, operands[0, sweep.start], spare, sweep, sweep.margin, tile)
+            first += 1
+        last = first
+        while last < len(steps) and steps[last].kind != Kind.SWEEP:
+            last += 1
+        for lead in range(rows):
+            for index in range(first, last):
+                step = steps[index]
+                y = lead - step.margin
+                if y < step.margin:
+                    continue
+                base = unchecked(operands, step.start)
+                dy = unchecked(base, count)
+                ring = unchecked(dy, count)
+                stride = unchecked(ring, count)
+                for each in range(step.stop - step.start):
+                    at[each] = base[each] + ((y + dy[each]) & ring[each]) * stride[each]
+                _run_row(step.kind, memory, at, y, width, unchecked(numbers, step.offset), step)
+        first = last

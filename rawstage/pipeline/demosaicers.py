@@ -1,0 +1,53 @@
+"""Chooses the model that demosaics a pattern, and makes its stage."""
+
+import functools
+
+from rawstage.core.arrays import Gains
+from rawstage.core.cfa import Cfa
+from rawstage.core.records import Noise
+from rawstage.core.stage import Stage
+from rawstage.errors import InputError
+from rawstage.inference.cells import BAYER, QUAD, XTRANS, Cell
+from rawstage.isp.demosaic import Demosaic, Gray
+from rawstage.isp.denoise import Denoise
+from rawstage.options import Quality
+from rawstage.profiles.library import Chosen
+
+
+@functools.lru_cache
+def _cell_of(cfa: Cfa) -> Cell:
+    for cell in (BAYER, XTRANS, QUAD):
+        if cell.phase_in(cfa) is not None:
+            return cell
+    raise InputError(f"the pattern {cfa.pattern} is not Bayer, quad Bayer, X-Trans or monochrome")
+
+
+def why_no_denoising(cfa: Cfa) -> str | None:
+    """None if mosaics of this pattern can be denoised."""
+    if cfa.is_monochrome:
+        return "there is no denoising model for a monochrome sensor"
+    if _cell_of(cfa) == QUAD:
+        return "there is no denoising model for quad Bayer"
+    return None
+
+
+def demosaicer(profile: Chosen, cfa: Cfa, quality: Quality, gains: Gains, read_noise: float) -> Stage:
+    """Only Bayer has a model for each quality."""
+    if cfa.is_monochrome:
+        return Gray()
+    name = {BAYER: quality, XTRANS: "xtrans", QUAD: "quad"}[_cell_of(cfa)]
+    return Demosaic(profile.model(name), cfa, gains, read_noise)
+
+
+def denoiser(
+    profile: Chosen, cfa: Cfa, quality: Quality, gains: Gains, noise: Noise, strength: float
+) -> Stage:
+    """Takes the place of the demosaicer."""
+    reason = why_no_denoising(cfa)
+    if reason is not None:
+        raise InputError(reason)
+    if _cell_of(cfa) == XTRANS:
+        name = "xtrans-denoise"
+    else:
+        name = "denoise-best" if quality == "best" else "denoise"
+    return Denoise(profile.model(name), cfa, gains, noise, strength)
