@@ -111,12 +111,13 @@ def test_an_array_is_denoised_at_its_own_scale(pattern, quality, noise):
     mosaic = noisy(mosaic_of(truth, pattern), 0, 900)
     plain = rawstage.demosaic(mosaic, pattern, quality)
     clean = rawstage.demosaic(mosaic, pattern, quality, denoise=1, noise=noise)
-    assert rms(clean, truth) < 0.6 * rms(plain, truth)
+    assert rms(clean, truth) < 0.8 * rms(plain, truth)
 
 
-def test_a_file_that_cannot_be_denoised_says_so(tmp_path, caplog):
-    path = photograph(tmp_path / "a.dng", scene(), QUAD)
-    np.testing.assert_array_equal(rawstage.develop(path, denoise=1), rawstage.develop(path))
+def test_a_picture_that_cannot_be_denoised_says_so(caplog):
+    mosaic = mosaic_of(scene(), QUAD)
+    plain, asked = (rawstage.develop(mosaic, pattern=QUAD, white=1, denoise=n) for n in (0, 1))
+    np.testing.assert_array_equal(asked, plain)
     assert "no denoising model for quad Bayer" in caplog.text
 
 

@@ -95,7 +95,9 @@ def planes_for(model, rows=72, columns=83):
 def test_kernels_match_the_reference(name):
     model = storage.generic().models[name]
     planes = planes_for(model)
-    error = through_kernels(model, planes) - RoughLogs().run(model, planes[None])[0, model.filtered :]
+    error = (
+        through_kernels(model, planes) - RoughLogs().run(model, planes[None])[0, model.filtered :]
+    )
     # The kernels take powers to within 5%, and a rounding error can tip a byte in a later pass.
     assert np.abs(error).max() < 8e-3
     assert error.std() < 4e-4
@@ -118,14 +120,22 @@ def test_each_part_of_a_byte_pass_matches_the_reference(cell, values):
             return super().gaussian_means(mean, precision, 0 * along_rows, along_columns)
 
     for broken in (NoFields(), NoColor()):
-        assert error < 0.1 * np.abs(broken.run(model, planes[None])[0, cell.sites :] - wanted).mean()
+        assert (
+            error < 0.1 * np.abs(broken.run(model, planes[None])[0, cell.sites :] - wanted).mean()
+        )
 
 
 @pytest.mark.parametrize(
     "change, message",
     [
-        (lambda n: replace(n, entry=replace(n.entry, taps=n.entry.taps + [1, 0, 0])), "no such"),
-        (lambda n: replace(n, head=replace(n.head, taps=n.head.taps + [0, 9, 0])), "too far"),
+        (
+            lambda n: replace(n, entry=replace(n.entry, taps=np.add(n.entry.taps, (1, 0, 0)))),
+            "no such",
+        ),
+        (
+            lambda n: replace(n, head=replace(n.head, taps=np.add(n.head.taps, (0, 9, 0)))),
+            "too far",
+        ),
         (lambda n: replace(n, head=n.entry), "no such"),
         (lambda n: replace(n, head=n.layers[0]), "head"),
         (lambda n: replace(n, fields=n.layers[0]), "fields"),

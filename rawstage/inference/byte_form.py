@@ -40,7 +40,9 @@ def add_byte_pass(
     count, sites, values = step.banks.shape[:3]
     margin = margin_of(hidden) + network.head.reach
     verdict = _separate_planes(program, len(network.head.bias), margin)
-    _add_layer(program, Kind.HEAD, network.head, hidden, margin, program.padded(verdict, BYTE_GROUP))
+    _add_layer(
+        program, Kind.HEAD, network.head, hidden, margin, program.padded(verdict, BYTE_GROUP)
+    )
     candidates = program.add_candidates(step.banks, state, margin)
     choice = verdict[: sites * (count + values)]
     estimate = program.add_mix(step.banks, candidates, choice, contrast, 1 / (2 * VERDICT_GAIN))

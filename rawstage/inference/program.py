@@ -107,7 +107,7 @@ class Program:
                 operands += [estimate[plane], corrections[plane]]
                 operands += candidates[plane * count : (plane + 1) * count]
         counts = Counts(candidates=count, sites=sites, values=values)
-        self.add(Step(Kind.MIX, margin, operands, counts, np.float32([correction_scale])))
+        self.add(Step(Kind.MIX, margin, operands, counts, np.array([correction_scale])))
         return estimate
 
     def field(self, states: int, edges: int, margin: int) -> Field:

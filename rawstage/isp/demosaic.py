@@ -3,7 +3,7 @@
 import numpy as np
 
 from rawstage.core.arrays import Floats, Gains, Integers
-from rawstage.core.cfa import BLUE, Cfa
+from rawstage.core.cfa import Cfa
 from rawstage.core.regions import Region
 from rawstage.core.stage import Patch, Stage
 from rawstage.inference.engine import engine_for
@@ -138,7 +138,9 @@ class Demosaic(Stage):
         corner = (region.top - patch.region.top, region.left - patch.region.left)
         measured = inputs[0, : self.cell.sites]
         mosaic = patch.values[0]
-        _merge(estimate, measured, mosaic, self._plane_gains, self.pedestal, self._sources, corner, rgb)
+        _merge(
+            estimate, measured, mosaic, self._plane_gains, self.pedestal, self._sources, corner, rgb
+        )
         return patch.cropped(region, rgb)
 
 

@@ -52,7 +52,8 @@ def _checked_cfa(pattern: str) -> Cfa:
     try:
         return Cfa(pattern)
     except (ValueError, TypeError):
-        raise InputError(f"pattern must be mono, or 4, 16 or 36 of R, G and B, not {pattern!r}") from None
+        message = f"pattern must be mono, or 4, 16 or 36 of the letters R, G and B, not {pattern!r}"
+        raise InputError(message) from None
 
 
 def _checked_noise(noise: float | tuple[float, float]) -> Noise:
@@ -64,7 +65,7 @@ def _checked_noise(noise: float | tuple[float, float]) -> Noise:
 
 
 def _without_channel(array: Pixels) -> Pixels:
-    """One mosaic or a stack of them. A picture's colors must not be taken for a mosaic's columns."""
+    """One mosaic or a stack. A picture's colors must not be taken for a mosaic's columns."""
     if array.ndim > 2 and array.shape[-1] == 1:
         return array[..., 0]
     has_colors = array.ndim == 3 and array.shape[2] in (3, 4) and len(array) >= 4
@@ -172,13 +173,14 @@ def demosaic(
         statistics = _statistics(frame, cfa)
         choice = (chosen, cfa, options.quality, _model_gains(statistics, gains, white))
         if options.denoise:
-            require_finite(frame)
+            require_finite(frame.astype(np.float32, copy=False))  # before its noise is measured
             return denoiser(*choice, known_noise or estimate_noise(frame, cfa), options.denoise)
         return demosaicer(*choice, statistics.read_noise)
 
     checks = [RequireFinite()] if stack.dtype.kind == "f" else []
     for place, frame in zip(places, frames, strict=True):
-        _render(Rendering(frame, [*checks, stage_for(frame)], threads=options.threads), result[place])
+        stages = [*checks, stage_for(frame)]
+        _render(Rendering(frame, stages, threads=options.threads), result[place])
     return result
 
 

@@ -31,7 +31,9 @@ def why_no_denoising(cfa: Cfa) -> str | None:
     return None
 
 
-def demosaicer(profile: Chosen, cfa: Cfa, quality: Quality, gains: Gains, read_noise: float) -> Stage:
+def demosaicer(
+    profile: Chosen, cfa: Cfa, quality: Quality, gains: Gains, read_noise: float
+) -> Stage:
     """Only Bayer has a model for each quality."""
     if cfa.is_monochrome:
         return Gray()

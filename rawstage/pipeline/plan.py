@@ -14,6 +14,7 @@ from rawstage.isp.statistics import Statistics
 from rawstage.options import Options
 from rawstage.pipeline.coloring import Coloring, coloring_for
 from rawstage.pipeline.corrections import NO_MASTERS, Corrections, Masters, corrections_for
+from rawstage.pipeline.demosaicers import why_no_denoising
 from rawstage.pipeline.lenses import LensFix, lens_fix_for
 from rawstage.pipeline.styling import Styling, styling_for
 from rawstage.profiles import library
@@ -82,8 +83,12 @@ def plan_for(capture: Capture, options: Options, masters: Masters = NO_MASTERS) 
     ]
     noise = None
     if capture.cfa and options.denoise:
-        noise, origin = noise_of(capture, chosen.profile.noise, corrections.leveling[0])
-        notes.append(f"noise level from {origin}")
+        obstacle = why_no_denoising(capture.cfa)
+        if obstacle is None:
+            noise, origin = noise_of(capture, chosen.profile.noise, corrections.leveling[0])
+            notes.append(f"noise level from {origin}")
+        else:
+            notes.append(f"not denoised: {obstacle}")
     if options.crop and capture.crop is None:
         notes.append("the file names no crop")
     notes += [*coloring.notes, *styling.notes]

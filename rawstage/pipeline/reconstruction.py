@@ -2,7 +2,7 @@
 
 from rawstage.core.stage import Stage
 from rawstage.isp.upscale import FORMATIONS, Upscale
-from rawstage.pipeline.demosaicers import demosaicer, denoiser
+from rawstage.pipeline.demosaicers import demosaicer, denoiser, why_no_denoising
 from rawstage.pipeline.plan import Plan
 
 
@@ -11,7 +11,7 @@ def demosaicing(plan: Plan) -> list[Stage]:
     if cfa is None:
         return []
     choice = (plan.profile, cfa, plan.options.quality, plan.model_gains)
-    if plan.noise is None:
+    if plan.noise is None or why_no_denoising(cfa):
         return [demosaicer(*choice, plan.statistics.read_noise)]
     return [denoiser(*choice, plan.noise, plan.options.denoise)]
 

@@ -186,4 +186,6 @@ def rough_exp(x: Vector) -> Vector:
 @helper
 def rough_power(x: Vector, exponent: float) -> Vector:
     """|x| ** exponent in three instructions, within 5%, for exponents up to 1."""
-    return _from_bits(multiply_add(from_integers(abs(x)), exponent, (1 - exponent) * _BIAS * 2.0**23))
+    return _from_bits(
+        multiply_add(from_integers(abs(x)), exponent, (1 - exponent) * _BIAS * 2.0**23)
+    )

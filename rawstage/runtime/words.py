@@ -139,7 +139,12 @@ def _rounded(builder: ir.IRBuilder, value: Value) -> Value:
 
 
 def _clipped(builder: ir.IRBuilder, value: Value, limit: Value) -> Value:
-    return _generic(builder, "smax", _generic(builder, "smin", value, limit), builder.sub(_filled(limit, 0), limit))
+    return _generic(
+        builder,
+        "smax",
+        _generic(builder, "smin", value, limit),
+        builder.sub(_filled(limit, 0), limit),
+    )
 
 
 def _halved_sum(builder: ir.IRBuilder, *terms: Value) -> Value:

@@ -4,7 +4,10 @@ A row kernel is given `memory`, and `at`: where in it each operand's row starts,
 the kernel's docstring gives. `numbers` are the step's weights.
 """
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from rawstage.core.arrays import Floats, Integers
 from rawstage.inference.kernels.color import blend_color_row, link_color_row
@@ -58,14 +61,14 @@ def _run_row(
 def run_steps(
     cells: Floats,
     addresses: Integers,
-    steps: np.recarray,
+    steps: NDArray[Any],
     operands: Integers,
     numbers: Floats,
     tile: tuple[int, int, int],
     spare: int,
 ) -> None:
     """`tile` is rows, columns and pitch. Sweeps may use the memory from `spare` on."""
-    rows, columns, pitch = tile
+    rows, columns, _ = tile
     width = (columns + LANES - 1) // LANES * LANES
     memory = unchecked(cells, 0)
     at = unchecked(addresses, 0)

@@ -120,7 +120,9 @@ def _sweep_chains(
 
 
 @helper
-def _turn(memory: Floats, source: int, stride: int, target: int, step: int, size: tuple[int, int]) -> None:
+def _turn(
+    memory: Floats, source: int, stride: int, target: int, step: int, size: tuple[int, int]
+) -> None:
     """Copy rows `stride` apart into columns of rows `step` apart."""
     for y in range(0, size[0], REGISTER):
         for x in range(0, size[1], REGISTER):
