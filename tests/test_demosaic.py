@@ -52,15 +52,14 @@ def test_every_pattern_beats_libraw_up_to_the_border(pattern):
     assert psnr(result, truth, rim=1) > theirs + 1.5
 
 
-@pytest.mark.parametrize("pattern", [XTRANS, QUAD])
-def test_other_patterns_come_near_bayer_in_any_phase_up_to_the_border(pattern):
+@pytest.mark.parametrize("pattern, least", [(XTRANS, 44.5), (QUAD, 39.5)])
+def test_other_patterns_hold_in_any_phase_up_to_the_border(pattern, least):
     truth = scene(121, 1201)
-    bayer = psnr(rawstage.demosaic(mosaic_of(truth), "RGGB"), truth)
     for phase in ((0, 0), (1, 2), (3, 1), (5, 5)):
         letters = shifted(pattern, *phase)
         result = rawstage.demosaic(mosaic_of(truth, letters), letters)
-        assert psnr(result, truth) > bayer - 4
-        assert psnr(result, truth, rim=1) > psnr(result, truth) - 1
+        assert psnr(result, truth) > least
+        assert psnr(result, truth, rim=1) > psnr(result, truth) - 0.3
 
 
 @pytest.mark.parametrize("pattern", ["GRBG", XTRANS, QUAD])
@@ -68,7 +67,7 @@ def test_other_patterns_come_near_bayer_in_any_phase_up_to_the_border(pattern):
 def test_noise_leaves_the_mean_where_it_is(pattern, level):
     mosaic = 20 * (level + np.random.default_rng(0).standard_normal((480, 480)))
     result = rawstage.demosaic(mosaic, pattern, gains=GAINS, white=4095)
-    np.testing.assert_allclose(result.mean((0, 1), float) / 20, level, atol=0.04)
+    np.testing.assert_allclose(result.mean((0, 1), float) / 20, level, atol=0.03)
 
 
 def test_each_mosaic_of_a_stack_is_treated_as_if_alone():

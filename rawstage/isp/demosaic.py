@@ -9,13 +9,9 @@ from rawstage.core.stage import Patch, Stage
 from rawstage.inference.engine import engine_for
 from rawstage.inference.kernels.rows import compress_row, copy, deinterleave, expand_row, interleave
 from rawstage.inference.model import Model
+from rawstage.isp.noise_floor import NO_NOISE_FLOOR, NoiseFloor
 from rawstage.runtime.jit import kernel
 from rawstage.runtime.vectors import LANES, load
-
-# The curve would bias the mean where noise is as large as the signal. So the light is lifted by
-# this many standard deviations of read noise, and scaled so that one is no more than this.
-PEDESTAL_DEVIATIONS = 10
-MAX_DEVIATION = 0.03
 
 
 @kernel
@@ -84,11 +80,13 @@ class Demosaic(Stage):
     """Expects linear light, less black, and at least one whole square of the pattern. Measured
     samples pass unchanged, and nothing is clipped; white balance is left to later stages.
 
-    `gains` bring red, green and blue into balance, and the highlights to about 1. `read_noise` is
-    the standard deviation in the dark, before those.
+    `gains` bring red, green and blue into balance, and the highlights to about 1. Given the
+    noise `floor`, noise leaves the mean where it is.
     """
 
-    def __init__(self, model: Model, cfa: Cfa, gains: Gains, read_noise: float = 0.0) -> None:
+    def __init__(
+        self, model: Model, cfa: Cfa, gains: Gains, floor: NoiseFloor = NO_NOISE_FLOOR
+    ) -> None:
         phase = model.cell.phase_in(cfa)
         if phase is None:
             raise ValueError(f"the model is not for the pattern {cfa.pattern}")
@@ -102,10 +100,8 @@ class Demosaic(Stage):
         self.block = (rows - rows % cfa.side, columns - columns % cfa.side)
 
         # The banks of version 1 profiles give the pictures that they always have.
-        deviation = read_noise * float(gains.max()) if model.passes[0].network else 0.0
-        shrinking = MAX_DEVIATION / max(deviation, MAX_DEVIATION)
-        self.gains = (gains * shrinking).astype(np.float32)
-        self.pedestal = PEDESTAL_DEVIATIONS * deviation * shrinking
+        gains, self.pedestal = (floor if model.passes[0].network else NO_NOISE_FLOOR).lifted(gains)
+        self.gains = gains.astype(np.float32)
 
         colors = np.r_[cell.colors, cell.targets(model.values).ravel()]
         self._plane_gains = self.gains[cell.true_colors(colors, 2, LANES)]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from rawstage.core.arrays import Floats, Gains, Pixels
-from rawstage.core.cfa import MONOCHROME, Cfa
+from rawstage.core.cfa import Cfa
 from rawstage.core.identity import Camera
 from rawstage.core.records import Noise
 from rawstage.core.stage import Stage
@@ -23,7 +23,7 @@ from rawstage.jobs.arrays import (
     run_on_rgb,
 )
 from rawstage.options import Options, PathName, Quality
-from rawstage.parsing import checked, number, one_of, several
+from rawstage.parsing import checked, filter_pattern, number, one_of, several
 from rawstage.pipeline.demosaicers import demosaicer, denoiser
 from rawstage.profiles import library
 from rawstage.runtime import forks
@@ -44,16 +44,6 @@ def _model_gains(statistics: Statistics, gains: ArrayLike | None, white: float |
     if white is not None:
         white = checked("white", white, POSITIVE)
     return statistics.model_gains(balance, white)
-
-
-def _checked_cfa(pattern: str) -> Cfa:
-    if pattern == "mono":
-        return MONOCHROME
-    try:
-        return Cfa(pattern)
-    except (ValueError, TypeError):
-        message = f"pattern must be mono, or 4, 16 or 36 of the letters R, G and B, not {pattern!r}"
-        raise InputError(message) from None
 
 
 def _checked_noise(noise: float | tuple[float, float]) -> Noise:
@@ -157,7 +147,7 @@ def demosaic(
         [100, 200, 50]
     """
     options = Options(quality=quality, denoise=denoise, profile=profile, threads=threads)
-    cfa = _checked_cfa(pattern)
+    cfa = Cfa.named(checked("pattern", pattern, filter_pattern))
     if noise is not None and not options.denoise:
         raise InputError("noise has no effect without denoise")
     known_noise = None if noise is None else _checked_noise(noise)
@@ -175,7 +165,7 @@ def demosaic(
         if options.denoise:
             require_finite(frame.astype(np.float32, copy=False))  # before its noise is measured
             return denoiser(*choice, known_noise or estimate_noise(frame, cfa), options.denoise)
-        return demosaicer(*choice, statistics.read_noise)
+        return demosaicer(*choice, statistics)
 
     checks = [RequireFinite()] if stack.dtype.kind == "f" else []
     for place, frame in zip(places, frames, strict=True):

@@ -10,6 +10,8 @@ from rawstage.errors import InputError
 from rawstage.inference.cells import BAYER, QUAD, XTRANS, Cell
 from rawstage.isp.demosaic import Demosaic, Gray
 from rawstage.isp.denoise import Denoise
+from rawstage.isp.noise_floor import NoiseFloor
+from rawstage.isp.statistics import Statistics
 from rawstage.options import Quality
 from rawstage.profiles.library import Chosen
 
@@ -32,13 +34,13 @@ def why_no_denoising(cfa: Cfa) -> str | None:
 
 
 def demosaicer(
-    profile: Chosen, cfa: Cfa, quality: Quality, gains: Gains, read_noise: float
+    profile: Chosen, cfa: Cfa, quality: Quality, gains: Gains, statistics: Statistics
 ) -> Stage:
     """Only Bayer has a model for each quality."""
     if cfa.is_monochrome:
         return Gray()
     name = {BAYER: quality, XTRANS: "xtrans", QUAD: "quad"}[_cell_of(cfa)]
-    return Demosaic(profile.model(name), cfa, gains, read_noise)
+    return Demosaic(profile.model(name), cfa, gains, NoiseFloor.of(statistics))
 
 
 def denoiser(

@@ -12,7 +12,7 @@ def demosaicing(plan: Plan) -> list[Stage]:
         return []
     choice = (plan.profile, cfa, plan.options.quality, plan.model_gains)
     if plan.noise is None or why_no_denoising(cfa):
-        return [demosaicer(*choice, plan.statistics.read_noise)]
+        return [demosaicer(*choice, plan.statistics)]
     return [denoiser(*choice, plan.noise, plan.options.denoise)]
 
 

@@ -67,9 +67,10 @@ def broadcast(builder: ir.IRBuilder, number: Value) -> Value:
 
 
 def pointer(
-    context: Any, builder: ir.IRBuilder, kind: types.Type, array: Value, index: Value, to: ir.Type
+    context: Any, builder: ir.IRBuilder, kind: types.Type, place: Sequence[Value], to: ir.Type
 ) -> Value:
-    """To an element of an array, or of what `unchecked` made of one."""
+    """To an element of an array, or of what `unchecked` made of one: `place` is it and an index."""
+    array, index = place
     if isinstance(kind, types.Array):
         array = context.make_array(kind)(context, builder, array).data
     return builder.bitcast(builder.gep(array, [index]), to.as_pointer())
@@ -103,10 +104,9 @@ Accumulate = Callable[[Sums, Vector, Any, int], Sums]
 
 
 def _weights(context: Any, builder: ir.IRBuilder, kind: Any, values: Any, count: int) -> Value:
-    array, start = values
-    first = pointer(context, builder, kind, array, start, ir.FloatType())
+    first = pointer(context, builder, kind, values, ir.FloatType())
     for offset in range(count):
-        yield broadcast(builder, builder.load(builder.gep(first, [start.type(offset)])))
+        yield broadcast(builder, builder.load(builder.gep(first, [ir.IntType(32)(offset)])))
 
 
 def sums_of(count: int) -> Callable[[Any, int], Sums]:

@@ -93,21 +93,21 @@ overload(abs, jit_options={"forceinline": True})(
 
 def _unchecked(_: Any, array: Any, start: Any) -> Any:
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Value:
-        return pointer(context, builder, array, *values, context.get_data_type(array.dtype))
+        return pointer(context, builder, array, values, context.get_data_type(array.dtype))
 
     return types.CPointer(array.dtype)(array, types.intp), generate
 
 
 def _load(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Value:
-        return builder.load(pointer(context, builder, array, *values, FLOATS), align=4)
+        return builder.load(pointer(context, builder, array, values, FLOATS), align=4)
 
     return VECTOR(array, types.intp), generate
 
 
 def _store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
-        builder.store(values[2], pointer(context, builder, array, *values[:2], FLOATS), align=4)
+        builder.store(values[2], pointer(context, builder, array, values[:2], FLOATS), align=4)
 
     return types.void(array, types.intp, VECTOR), generate
 
@@ -120,7 +120,7 @@ def _transpose(_: Any, array: Any, source: Any, stride: Any, target: Any, new_st
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
         def pointers(start: Value, step: Value) -> list[Value]:
             indexes = [builder.add(start, builder.mul(step, step.type(n))) for n in range(REGISTER)]
-            return [pointer(context, builder, array, values[0], i, row_type) for i in indexes]
+            return [pointer(context, builder, array, (values[0], i), row_type) for i in indexes]
 
         rows = [builder.load(each, align=4) for each in pointers(*values[1:3])]
         for _ in range(half.bit_length()):
