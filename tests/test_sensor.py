@@ -120,6 +120,16 @@ def test_a_small_glint_shows_where_the_sensor_clips(pattern, clips_at, softness)
     assert found == pytest.approx(clips_at, abs=0.002)
 
 
+@pytest.mark.parametrize("pattern", [BAYER, X_TRANS, None])
+@pytest.mark.parametrize("clips_at", [0.9, 1])
+def test_so_do_sparkles_of_one_pixel(pattern, clips_at):
+    light = scene(120, 160)
+    light[5::9, 5::11] = np.random.default_rng(0).uniform(0.5, 1.5, (13, 15, 1))
+    light = noisy(mosaic_of(light / GAINS, pattern) if pattern else light / GAINS, 2e-5, 0)
+    found = planned(captured(light.clip(None, clips_at), pattern)).saturation
+    assert found == pytest.approx(clips_at, abs=0.001)
+
+
 @any_sensor
 def test_a_window_that_is_blown_in_every_color_shows_it_too(pattern):
     light = noisy(mosaic_of(flat(0.2, 120, 120), pattern), 2e-5, 0)
@@ -129,7 +139,7 @@ def test_a_window_that_is_blown_in_every_color_shows_it_too(pattern):
 
 
 @pytest.mark.parametrize("pattern", [BAYER, X_TRANS, None])
-@pytest.mark.parametrize("a", [1e-6, 2e-5, 4e-4])
+@pytest.mark.parametrize("a", [0, 1e-6, 2e-5, 4e-4])
 @pytest.mark.parametrize("subject", ["wall", "marker", "sky", "clouds"])
 def test_bright_surfaces_are_not_taken_for_clipping(pattern, a, subject):
     light = flat((0.4, 0.8, 0.55), 120, 240)

@@ -10,7 +10,7 @@ from rawstage.core.arrays import Bytes, Floats, Pixels
 from rawstage.core.cfa import Cfa
 from rawstage.core.regions import Region, whole
 from rawstage.core.stage import TOO_CLIPPED, Stage
-from rawstage.isp.sensor.sampling import cell_colors, strips, windows
+from rawstage.isp.sensor.sampling import cell_colors, color_samples, strips, windows
 from rawstage.runtime.driver import Rendering
 
 NEARLY_BALANCED = (0.35, 0.55)  # log gains: below the first none is applied, past the second all
@@ -56,7 +56,8 @@ class Statistics:
         left, right, width = _whole_cells(left, right, side, source.shape[1])
         patches = strips(Rendering(source, stages), Region(top, left, bottom, right), height, ROWS)
         samples = np.array([patch.values for patch in patches])
-        colors = np.stack(list(cell_colors(windows(samples, width, COLUMNS), cfa)), -1)
+        cells = color_samples(windows(samples, width, COLUMNS), cfa)
+        colors = np.stack(list(cell_colors(cells)), -1)
         masks = np.zeros((len(patches), 3, right - left), np.uint8)
         for mask, patch in zip(masks, patches, strict=True):
             if patch.clip_mask is not None:

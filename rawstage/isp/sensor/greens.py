@@ -21,7 +21,9 @@ HEIGHT, WIDTH = 4, 16  # of a window
 LEAST_WINDOWS = 24
 DARKEST = 0.004  # of white
 LEAST_SPLIT = 0.004  # of green: a smaller difference does not show
-MOST_SPLIT = 0.16  # a larger one is in the scene, or comes of a wrong pattern
+MASKED = 0.3  # nor does one under this share of the scatter in the plainest windows
+LEAST_AREA = 0.25  # of the picture, over which it must show
+MOST_SPLIT = 0.16  # a larger difference is in the scene, or comes of a wrong pattern
 LEAST_EVIDENCE = 60  # chi-squared; by chance it would be about the number of terms
 MODEL_ERROR = 0.001  # of green
 OUTLIER = 3  # standard deviations
@@ -97,7 +99,9 @@ def measure_green_split(leveled: Rendering, cfa: Cfa) -> Floats | None:
         OUTLIER**2 * np.log1p(error**2 / variance / OUTLIER**2).sum()
         for error in (split, split - fitted)
     )
-    shows = np.mean(np.abs(fitted) > LEAST_SPLIT * green) > 0.25
+    plainest = np.quantile(np.sqrt(variance) / green, 0.1)
+    visible = max(LEAST_SPLIT, MASKED * plainest)
+    shows = np.mean(np.abs(fitted) > visible * green) > LEAST_AREA
     return factors if shows and before - after > LEAST_EVIDENCE else None
 
 

@@ -32,18 +32,23 @@ def windows(values: NDArray[Sample], width: int, most: int) -> NDArray[Sample]:
     return cut[..., :: -(-count // most), :]
 
 
-def cell_colors(cells: Pixels, cfa: Cfa | None) -> Floats:
-    """[strips, channel, row, cells, column] as [color, strips, cells].
+def color_samples(cells: Pixels, cfa: Cfa | None) -> list[list[Pixels]]:
+    """[strips, channel, row, cells, column] as [strips, cells] for each site of each color.
 
     A cell is one square of the pattern. For a color that it lacks, all its samples stand in.
     """
     if cfa is None:
-        return np.moveaxis(cells[:, :, 0, :, 0], 1, 0).astype(np.float32)
+        return [[cells[:, color, 0, :, 0]] for color in range(3)]
     seen = cfa.colors[: cells.shape[2], : cells.shape[4]]
-    colors = np.zeros((3, len(cells), cells.shape[3]), np.float32)
-    for color, mean in enumerate(colors):
-        sites = np.argwhere(seen == color if color in seen else seen >= 0).tolist()
-        for row, column in sites:
-            mean += cells[:, 0, row, :, column]
+    places = (np.argwhere(seen == color if color in seen else seen >= 0) for color in range(3))
+    return [[cells[:, 0, row, :, column] for row, column in each] for each in places]
+
+
+def cell_colors(samples: list[list[Pixels]]) -> Floats:
+    """[color, strips, cells]: the means of what `color_samples` gives."""
+    colors = np.zeros((3, *samples[0][0].shape), np.float32)
+    for mean, sites in zip(colors, samples, strict=True):
+        for site in sites:
+            mean += site
         mean /= len(sites)
     return colors

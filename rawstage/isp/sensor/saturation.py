@@ -3,7 +3,10 @@
 Clipping piles one color's samples up at the top of its range. So does a bright, even surface, and
 only the other colors of the same cells can tell the two apart. Behind clipping they keep the noise
 that this color has lost, or they go on rising, or they have stopped at the very same level.
+Sparkles are too small for that, but where a converter clips they all stop at one count.
 """
+
+import functools
 
 import numpy as np
 
@@ -11,12 +14,15 @@ from rawstage.core.arrays import Floats, Integers, Pixels
 from rawstage.core.capture import Levels
 from rawstage.core.cfa import Cfa
 from rawstage.isp.sensor.levels import FULL
-from rawstage.isp.sensor.sampling import cell_colors, evenly, windows
+from rawstage.isp.sensor.sampling import cell_colors, color_samples, evenly, windows
 
 LOWEST = 0.58  # of the stated range: no pile is looked for below this
 SCANNED_ROWS = 512  # to find the brightest
 STRIPS = 20  # of the brightest rows, and as many again from all over
-LEAST_CELLS = 12
+LEAST_CELLS = 12  # in a pile
+MOST_CELLS = 1000  # that are looked at
+LEAST_SPARKLES = 6
+SPIKE = 3  # how many times as common as any count just below it
 
 # The width of a pile, as a share of its level: where the converter clips, where each photosite
 # fills up at a level of its own, and where lossy compression has made ripples.
@@ -60,7 +66,28 @@ def _percentiles(rows: Floats, percents: tuple[int, ...]) -> Floats:
     return np.sort(rows)[:, np.multiply(percents, rows.shape[1]) // 100].T
 
 
-def _clipped_level(colors: Floats, color: int, unbalanced: bool) -> float:
+def _commonest(values: Floats) -> int:
+    """How often the commonest value occurs."""
+    return int(np.unique(values, return_counts=True)[1].max(initial=0))
+
+
+def _spike_level(peaks: Floats, color: int) -> float:
+    """`peaks` is [color, cells], the highest sample of each. Gives 1 unless this color clips."""
+    own = peaks[color]
+    top = own.max()
+    if not LOWEST < top < 1:
+        return 1.0
+    spike = own == top
+    count = np.count_nonzero(spike)
+    if count < LEAST_SPARKLES or count < SPIKE * _commonest(own[(own > (1 - SOFT) * top) & ~spike]):
+        return 1.0
+    # In a drawing, or in very coarse counts, a plain surface repeats in every color.
+    others = [each[np.abs(each - top) > SOFT * top] for each in peaks[:, spike]]
+    varied = all(SPIKE * _commonest(each) <= count for each in others)
+    return float(top) if varied and any(map(len, others)) else 1.0
+
+
+def _pile_level(colors: Floats, color: int, unbalanced: bool) -> float:
     """`colors` is [color, cells]. Gives 1 unless this color clips lower."""
     # A cell is chosen by its two neighbors, so that its own value is a fair sample. This also
     # leaves out hot pixels, and the rim of each clipped area.
@@ -75,7 +102,7 @@ def _clipped_level(colors: Floats, color: int, unbalanced: bool) -> float:
         piled = near_top[flanks >= foot]
         if len(piled) < LEAST_CELLS or not (stands_out or width == HARD):
             continue
-        piled = piled[evenly(len(piled), 1000)]
+        piled = piled[evenly(len(piled), MOST_CELLS)]
         cells = colors[:, piled + 1]
         ripples = np.abs(cells - (colors[:, piled] + colors[:, piled + 2]) / 2)
         low, level, high = _percentiles(cells, (10, 50, 90))
@@ -102,13 +129,20 @@ def find_saturation(pixels: Pixels, cfa: Cfa | None, levels: Levels) -> float:
     side = cfa.side if cfa else 1
     if min(pixels.shape[:2]) < 3 * side:
         return 1.0
-    black = levels.black.mean((1, 2))
-    span = levels.white - black
+    black = levels.black.mean((1, 2), np.float32)
+    span = levels.white.astype(np.float32) - black
     tops = _rows_to_search(pixels, side, (black + LOWEST * span).min())
     if not len(tops):
         return 1.0
     counts = np.moveaxis(np.atleast_3d(pixels)[tops[:, None] + np.arange(side)], 3, 1)
-    colors = cell_colors(windows(counts, side, counts.shape[-1]), cfa).reshape(3, -1)
-    colors = (colors - black.astype(np.float32)[:, None]) / span.astype(np.float32)[:, None]
+    samples = color_samples(windows(counts, side, counts.shape[-1]), cfa)
+    peaks = np.array([functools.reduce(np.maximum, sites) for sites in samples], np.float32)
+    colors, peaks = (
+        (each.reshape(3, -1) - black[:, None]) / span[:, None]
+        for each in (cell_colors(samples), peaks)
+    )
     unbalanced = side > 1 and float(np.mean(colors.min(0) < UNBALANCED * colors.max(0))) > 0.1
-    return min(_clipped_level(colors, color, unbalanced) for color in range(3))
+    return min(
+        min(_spike_level(peaks, color), _pile_level(colors, color, unbalanced))
+        for color in range(3)
+    )
