@@ -51,10 +51,12 @@ def write_dng(
     seconds: float = 0.01,
     tags=(),
     counts: np.ndarray | None = None,
+    storage: dict | None = None,
 ) -> Path:
     """`light` runs from 0 at black to 1 at white. `tags` add to the usual ones or replace them.
 
     With no pattern, a linear DNG. With no gains or no matrix, those tags are left out.
+    `storage` is what tifffile is told of tiles and compression.
     """
     usual = [(271, "s", 0, make), (272, "s", 0, model), (50706, "B", 4, (1, 4, 0, 0))]
     usual += [(34855, "H", 1, iso), rationals(33434, seconds, False), (50778, "H", 1, 21)]
@@ -85,6 +87,7 @@ def write_dng(
         metadata=None,
         extratags=entries,
         **layout,
+        **(storage or {}),
     )
     with tifffile.TiffFile(path, mode="r+") as file:
         file.pages[0].tags["PhotometricInterpretation"].overwrite(CFA if pattern else LINEAR_RAW)
