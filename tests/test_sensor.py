@@ -75,15 +75,6 @@ def test_statistics_find_the_color_of_a_field(pattern, rows, columns):
 def test_statistics_of_less_than_one_square(pattern, rows, columns):
     statistics = Statistics.of(np.full((rows, columns), 3), Cfa(pattern))
     np.testing.assert_allclose(statistics.colors, 3)
-    assert statistics.read_noise == 0
-
-
-@any_sensor
-def test_read_noise_comes_from_the_shadows(pattern):
-    light = mosaic_of(scene(192, 384), pattern)
-    light[:, :128] = 0
-    statistics = Statistics.of(noisy(light, 1e-3, 0.002**2), Cfa(pattern))
-    assert statistics.read_noise == pytest.approx(0.002, rel=0.12)
 
 
 @given(phases, st.sampled_from([1, 3]), st.integers(0, 7))

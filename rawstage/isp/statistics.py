@@ -22,11 +22,6 @@ MAX_INNER_STOPS = 8
 MAX_GAIN = 8  # of one color over another
 LEAST_UNCLIPPED = 0.02  # of the picture
 
-RUN = 16  # samples of one site in a row, over which noise is measured
-RUNS = 24  # at most, in each strip
-DARKEST_SHARE = 0.04
-MEDIAN_OVER_MEAN = 0.9  # of the variances of such runs
-
 
 def _whole_cells(start: int, stop: int, side: int, length: int) -> tuple[int, int, int]:
     """A range moved onto the pattern's grid, and a cell's length. It holds one cell or more."""
@@ -64,21 +59,6 @@ class Statistics:
                 mask[:] = patch.clip_mask[:, height // 2]
         clip_mask = windows(masks, width, COLUMNS)[..., width // 2].max(1)
         return cls(colors, clip_mask, samples)
-
-    @cached_property
-    def read_noise(self) -> float:
-        """The standard deviation of the noise in the darkest parts. Detail there adds to it."""
-        side = self.samples.shape[2]
-        cells = min(self.samples.shape[3] // side, RUN)
-        if cells < 3:
-            return 0.0
-        pieces = windows(self.samples, cells * side, RUNS).reshape(-1, cells, side)
-        runs = pieces.swapaxes(1, 2).reshape(-1, cells)  # each is of one site
-        count = max(int(DARKEST_SHARE * len(runs)), 1)
-        darkest = runs[np.argpartition(runs.sum(1), count - 1)[:count]].astype(float)
-        # A second difference has six times the variance of the noise, and none of a slope.
-        variance = np.median(np.mean(np.diff(darkest, 2) ** 2, 1)) / 6
-        return float(np.sqrt(variance / MEDIAN_OVER_MEAN))
 
     @cached_property
     def unclipped(self) -> Floats:

@@ -10,7 +10,7 @@ from rawstage.core.cfa import GREEN, Cfa
 from rawstage.core.records import Dark
 from rawstage.errors import CalibrationError, naming
 from rawstage.isp.sensor.matching import same_setting
-from rawstage.isp.sensor.planes import background, normalized, resized, spread
+from rawstage.isp.sensor.planes import background, blocks, normalized, resized, spread
 
 GRID = 48  # at most so many bins each way, in which a frame is checked for light
 # As shares of the range. An even offset may be a wrong black level; light is colored or uneven.
@@ -21,6 +21,7 @@ HOT_CAP = 0.25  # a hot pixel counts for no more than this in its bin
 MAX_GLOW_AREA = 0.25  # of the frame
 MAX_GLOW_GREEN = 1.25  # over the weakest color
 
+NOISE_BLOCK = 16  # samples a side
 HOT_SIGMAS = 8
 HOT_FLOOR = 0.003  # of the range
 STRIKE_SIGMAS = 8
@@ -51,7 +52,7 @@ def _check_dark(capture: Capture) -> None:
     cfa = capture.require_cfa()
     planes = cfa.planes(normalized(capture))
     rows, columns = np.clip(np.floor_divide(planes.shape[1:], 8), 2, GRID)
-    coarse = resized(planes.clip(None, HOT_CAP), (rows, columns))
+    coarse = resized(planes.clip(None, HOT_CAP, out=planes), (rows, columns))
     levels = np.median(coarse, (1, 2))
     gray = coarse.mean(0)
     bright = gray > gray.min() + MAX_UNEVENNESS
@@ -78,11 +79,36 @@ def _peaks(plane: Floats, suspects: Mask, height: Floats) -> Mask:
     return peaks
 
 
+def _variance(differences: Floats) -> float:
+    """The median over blocks, which neither glow nor cosmic rays move."""
+    side = min(NOISE_BLOCK, *differences.shape)
+    return float(np.median(blocks(differences, side).var(-1, ddof=int(side > 1))))
+
+
+def _without_strikes(total: Floats, top: Floats, count: int, noise: float) -> Floats:
+    """The mean of the frames. A cosmic ray is in one of them only, and is left out."""
+    others = (total - top) / (count - 1)
+    lead = top - others  # in noise alone, about twice the median deviation
+    return np.where(lead > STRIKE_SIGMAS * _deviation(lead / 2, noise), others, total / count)
+
+
+def _hot_and_black(plane: Floats, span: float) -> tuple[Mask, float]:
+    """The black level is that of the pixels that are neither hot nor in the glow."""
+    smooth = background(plane, 8)
+    excess = plane - smooth
+    usual = spread(excess)
+    limit = np.maximum(HOT_SIGMAS * _deviation(excess, usual), HOT_FLOOR * span)
+    hot = _peaks(plane, excess > limit, limit / 2)
+    unlit = smooth <= np.median(smooth[::4, ::4]) + usual
+    return hot, float(plane.mean(dtype=float, where=unlit & ~hot))
+
+
 class _Stack:
     """Running sums, so that memory does not grow with the number of frames."""
 
     def __init__(self, first: Capture) -> None:
         self.cfa = first.require_cfa()
+        self.sites = [self.cfa.pixels_of(site) for site in self.cfa.sites()]
         self.metadata = first.metadata
         self.span = float(first.levels.white[0] - first.levels.black.mean())
         self.total = first.pixels.astype(np.float32)
@@ -91,37 +117,26 @@ class _Stack:
         self.variances: list[list[float]] = []  # of each further frame, for each site
 
     def add(self, capture: Capture) -> None:
-        pixels = capture.pixels.astype(np.float32)
+        pixels = capture.pixels
         # Against the mean so far, in which the fixed pattern cancels.
-        differences = self.cfa.planes(pixels - self.total / self.count)
-        self.variances.append([spread(each) ** 2 / (1 + 1 / self.count) for each in differences])
+        differences = (pixels[site] - self.total[site] / self.count for site in self.sites)
+        self.variances.append([_variance(each) / (1 + 1 / self.count) for each in differences])
         self.total += pixels
         np.maximum(self.top, pixels, out=self.top)
         self.count += 1
 
-    def _master(self, noise: Floats | None) -> Floats:
-        master = self.total / self.count
-        if noise is not None and self.count >= STRIKE_FRAMES:  # a cosmic ray is in one frame only
-            others = (self.total - self.top) / (self.count - 1)
-            lead = self.top - others  # in noise alone, about twice the median deviation
-            struck = lead > STRIKE_SIGMAS * _deviation(lead / 2, noise.max())
-            master[struck] = others[struck]
-        return master
-
     def dark(self) -> Dark:
-        noise = np.sqrt(np.mean(self.variances, 0)) if self.variances else None
-        master = self._master(noise)
+        noise = np.sqrt(np.mean(self.variances, 0)).tolist() if self.variances else []
+        master = self.total / self.count
         hot = np.zeros(master.shape, bool)
-        black = []
-        for site in self.cfa.sites():
-            pixels = self.cfa.pixels_of(site)
-            smooth = background(master[pixels], 8)
-            excess = master[pixels] - smooth
-            usual = spread(excess)
-            limit = np.maximum(HOT_SIGMAS * _deviation(excess, usual), HOT_FLOOR * self.span)
-            hot[pixels] = _peaks(master[pixels], excess > limit, limit / 2)
-            unlit = smooth <= np.median(smooth[::4, ::4]) + usual
-            black.append(float(master[pixels].mean(dtype=float, where=unlit & ~hot[pixels])))
+        blacks = []
+        for site in self.sites:
+            if self.count >= STRIKE_FRAMES:
+                master[site] = _without_strikes(
+                    self.total[site], self.top[site], self.count, max(noise)
+                )
+            hot[site], black = _hot_and_black(master[site], self.span)
+            blacks.append(black)
         return Dark(
             master=set_aside(master),
             size=(master.shape[0], master.shape[1]),
@@ -129,8 +144,8 @@ class _Stack:
             iso=self.metadata.iso,
             exposure_time=self.metadata.exposure_time,
             frames=self.count,
-            black=tuple(black),
-            read_noise=None if noise is None else tuple(noise.tolist()),
+            black=tuple(blacks),
+            read_noise=tuple(noise) or None,
             hot=np.argwhere(hot),
         )
 
