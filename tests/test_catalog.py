@@ -1,22 +1,27 @@
 """Ratings, keywords, places and sensor sizes, from files and sidecars to outputs."""
 
 import subprocess
+from dataclasses import replace
 from xml.etree import ElementTree
 from xml.sax.saxutils import escape
 
 import numpy as np
 import pytest
-from helpers import exiftool, flat, needs, photograph
+from helpers import exiftool, flat, needs, photograph, scene
 from hypothesis import given
 from hypothesis import strategies as st
+from maker_files import LONG, RATIONAL, SHORT, header
 from PIL import Image
 from synthetic.dng import rationals
 
 import rawstage
 from rawstage.core.tags import Items
 from rawstage.files.metadata import xmp
-from rawstage.files.metadata.reading import holds_location
+from rawstage.files.metadata.reading import holds_location, read_metadata
 from rawstage.files.metadata.stamp import Stamp
+from rawstage.options import Options
+from rawstage.pipeline.framing import framed_tags
+from rawstage.pipeline.plan import plan_for
 
 pytestmark = needs("exiftool")
 
@@ -229,11 +234,22 @@ def test_the_sensors_size_stays_true(tmp_path, options, orientation, millimeters
     assert ("CalibratedFocalLength" in found) == (not options)
 
 
-def test_a_resolution_that_is_given_for_the_preview(samples, tmp_path):
-    """The G2's sensor is 7.26 mm wide, by its own record."""
-    [result] = rawstage.convert(samples / "raw/canon-g2-park.crw", tmp_path, resize=300, crop=True)
+def test_a_resolution_that_is_given_for_a_preview(tmp_path):
+    source = photo(tmp_path)
+    preview = {41486: (RATIONAL, 10), 41488: (SHORT, 3), 40962: (LONG, 16), 40963: (LONG, 16)}
+    metadata = read_metadata(header("FUJIFILM", more=preview))
+    plan = plan_for(replace(rawstage.read(source), metadata=metadata), Options())
+    assert framed_tags(plan, 0)["FocalPlaneXResolution"] == (40,)
+
+
+@pytest.mark.parametrize(
+    "name, width", [("canon-g2-park.crw", 7.26), ("canon-6d-linear-lossy.dng", 35.8)]
+)
+def test_real_sensors_widths(samples, tmp_path, name, width):
+    [result] = rawstage.convert(samples / "raw" / name, tmp_path, resize=300, crop=True)
     found = exiftool(result.output)
-    assert 25.4 * 300 / found["FocalPlaneXResolution"] == pytest.approx(7.26, rel=0.02)
+    unit = {2: 25.4, 3: 10}[found["FocalPlaneResolutionUnit"]]
+    assert unit * 300 / found["FocalPlaneXResolution"] == pytest.approx(width, rel=0.01)
 
 
 @pytest.mark.parametrize("name", ["a.jpg", "a.tif", "a.png"])
@@ -247,3 +263,12 @@ def test_upscale_keeps_the_catalog_the_print_size_and_the_sensors_size(tmp_path,
     assert among(found, CATALOGED) == CATALOGED | {"Rating": 5}
     assert found["FocalPlaneXResolution"] == 80
     assert Image.open(result.output).info["dpi"] == pytest.approx((240, 240), abs=0.01)
+
+
+def test_a_merge_has_the_catalog_of_its_first_frame(tmp_path):
+    frames = [photograph(tmp_path / f"{n}.dng", scene(), tags=SENSOR[:3]) for n in range(2)]
+    (tmp_path / "0.xmp").write_text(CATALOG)
+    rawstage.merge(frames, tmp_path / "merged.jpg", jpeg_quality=80)
+    found = exiftool(tmp_path / "merged.jpg")
+    assert among(found, CATALOGED) == CATALOGED
+    assert found["FocalPlaneXResolution"] == 80

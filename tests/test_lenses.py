@@ -185,6 +185,7 @@ def test_lensfun(tmp_path):
         ("FUJIFILM,X-T3", "XF18-55mmF2.8-4 R LM OIS", 18, "Fujifilm XF18-55mmF2.8-4 R LM OIS"),
         ("SONY,ILCE-7C", "FE 24-70mm F2.8 GM", 24, "Sony FE 24-70mm f/2.8 GM"),
         ("Canon,Canon PowerShot G2", "", 7, "Canon PowerShot G2 & compatibles (Standard)"),
+        ("FUJIFILM,X100S", "", 23, "Fujifilm X100 & compatibles (Standard)"),
         ("Canon,Canon EOS 6D", "", 50, "names no lens"),
         ("Canon,Canon EOS 6D", "50mm F1.4", 50, "no one lens called"),
         ("Canon,Canon EOS 6D", "EF24-105mm f/4L IS III USM", 50, "no one lens called"),

@@ -39,6 +39,8 @@ def _is_called(lens: Entry, name: str) -> bool:
 
 def _with_the_numbers(lenses: list[Entry], name: str) -> list[Entry]:
     numbers = [word for word in _words(name) if not word.isalpha()]
+    if not numbers:
+        return [lens for lens in lenses if _is_called(lens, name)]
     # The first test is only there to be quick.
     rough = (lens for lens in lenses if all(each in lens.model for each in numbers))
     return [lens for lens in rough if all(each in _words(lens.model) for each in numbers)]
@@ -59,7 +61,6 @@ def named(lenses: list[Entry], name: str, mount: str | None) -> list[Entry]:
         return (_words(name) & _words(title(lens))).total(), mount in lens.mounts
 
     problem = f'lensfun has no one lens called "{name}"'
-    like = [lens for lens in like if likeness(lens)[0]]
     titles = list(dict.fromkeys(map(title, sorted(like, key=likeness, reverse=True))))
     if not titles:
         raise InputError(problem)

@@ -60,16 +60,12 @@ def _body(database: Entry, camera: Camera, frame: Size) -> Entry | None:
     return min(filter(is_ours, bodies), key=misfit, default=None) if key else None
 
 
-def _has_built_in_lens(body: Entry) -> bool:
-    return body.mount[0].islower()
-
-
 def _entries(database: Entry, name: str, body: Entry | None) -> list[Entry]:
     """Of the lens that a file names, among those that fit the body, if need be with an adapter."""
-    if body and _has_built_in_lens(body):
+    if body and body.mount[0].islower():  # lensfun's mark of a lens that is built in
         built_in = [lens for lens in database.lenses if body.mount in lens.mounts]
-        if bare := [lens for lens in built_in if " with " not in lens.model]:  # a converter
-            return bare
+        if built_in:  # longer names are of the lens with a converter, or at some distance
+            return [min(built_in, key=lambda lens: len(lens.model))]
     if not name:
         raise InputError("the file names no lens; --lens chooses one")
     if body is None:
@@ -119,7 +115,7 @@ def _sensor_diagonal(shot: Metadata, frame: Size) -> float:
 def _crop_factor(shot: Metadata, body: Entry | None, frame: Size) -> float:
     stated = _stated_crop_factor(shot)
     if body:
-        in_crop_mode = stated > SAME_SIZE * body.crop_factor and not _has_built_in_lens(body)
+        in_crop_mode = stated > SAME_SIZE * body.crop_factor
         return stated if in_crop_mode else body.crop_factor
     diagonal = _sensor_diagonal(shot, frame)
     if not (stated or diagonal):

@@ -15,6 +15,7 @@ from rawstage.core.tags import Tags
 from rawstage.files.metadata import catalog, exif, lens_tables, makers
 from rawstage.files.metadata.blocks import blocks_of
 
+_ORIGINAL_SIZE = 51089
 _MAX_EXIF_ISO = 65535
 
 
@@ -60,9 +61,11 @@ def read_metadata(data: bytes, other: Any = None, lens: Any = None) -> Metadata:
     tags |= makers.crw_tags(data) | makers.note_tags(maker, blocks.maker_note) | own
     tags = exif.cleaned({"LensModel": _lens_description(tags)}) | tags
     unwanted = [*exif.DEFAULT_PRINT_SIZE, "ColorSpace"]  # these describe the preview
-    if makers.is_dng(blocks):  # its focal plane resolution is the sensor's, whatever these say
-        unwanted += ["PixelXDimension", "PixelYDimension"]
     tags = {name: value for name, value in tags.items() if name not in unwanted}
+    if makers.is_dng(blocks):
+        # Its focal plane resolution counts its own pixels, or if it was made smaller, those it had.
+        original = blocks.main.numbers(_ORIGINAL_SIZE) or (0, 0)
+        tags |= exif.cleaned({"PixelXDimension": original[:1], "PixelYDimension": original[1:]})
 
     corrected = {fault for fault, name in ALREADY_APPLIED.items() if tags.get(name) == "True"}
     if lens_tables.shading_is_compensated(maker, blocks):
