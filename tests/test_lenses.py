@@ -238,6 +238,12 @@ def test_a_dng_that_corrects_only_color_still_gets_the_rest(tmp_path):
     np.testing.assert_allclose(places[40, 40] / places[40, 40, 1], [1.002, 1, 1], atol=2e-4)
 
 
+def test_a_monochrome_picture_gets_no_fringes():
+    capture = rawstage.read(np.float32(RADIUS * 20 % 1), pattern="mono", white=2)
+    picture = rawstage.develop(replace(capture, metadata=read_metadata(sony())), fix_lens=True)
+    assert np.ptp(picture, axis=2).max() <= 1
+
+
 def test_shading_that_a_sony_has_compensated_is_left(tmp_path):
     _, gains = corrected(tmp_path, sony({0x2011: (SHORT, 2)}), fix_lens=True)
     np.testing.assert_allclose(gains, 1, rtol=1e-4)

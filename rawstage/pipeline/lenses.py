@@ -153,6 +153,8 @@ def lens_fix_for(
     if not fixing:
         return LensFix(tuple(own), corrected=frozenset(origins)), corrections
 
+    if capture.cfa and capture.cfa.is_monochrome:
+        origins[Fault.LATERAL_COLOR] = "does not apply to a monochrome sensor"
     frame = lens_frame(capture)
     remedies: dict[Fault, Remedy] = {}
     reasons: list[str] = []
