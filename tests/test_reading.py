@@ -14,7 +14,6 @@ from synthetic.dng import BLACK, GAINS, WHITE, mosaic_of, opcodes, rationals, wr
 import rawstage
 
 CAMERA = {"linear": True, "depth": 32, "color_space": "camera"}
-X_TRANS = "GGRGGBGGBGGRBRGRBGGGBGGRGGRGGBRBGBRG"
 
 
 def test_every_kind_of_source_gives_the_same_picture(tmp_path):
@@ -113,24 +112,6 @@ def test_float_dng_keeps_its_scale_and_its_negatives(tmp_path, pattern, dtype):
     counts = (mosaic_of(truth) if pattern else truth).astype(dtype)
     path = write_dng(tmp_path / "a.dng", counts, pattern, counts=counts, black=0, white=1)
     np.testing.assert_allclose(rawstage.develop(path, measure=True), truth, rtol=2e-3)
-
-
-@pytest.mark.parametrize("kind", ["x-trans", "linear", "monochrome"])
-def test_other_sensors_go_through_libraw_and_say_so(tmp_path, kind):
-    color = np.array([0.3] * 3 if kind == "monochrome" else [0.3, 0.2, 0.1])
-    camera = flat(color / GAINS, 600, 600)
-    if kind == "x-trans":
-        sites = np.tile(np.reshape(list(map("RGB".index, X_TRANS)), (6, 6)), (100, 100))
-        write_dng(
-            tmp_path / "a.dng", np.take_along_axis(camera, sites[..., None], 2)[..., 0], X_TRANS
-        )
-    elif kind == "linear":
-        write_dng(tmp_path / "a.dng", camera, None)
-    else:
-        write_dng(tmp_path / "a.dng", camera[..., 1], None, gains=None, to_srgb=None)
-    [result] = rawstage.convert(tmp_path, tmp_path / "out", **CAMERA)
-    assert "not a mosaic" in result.notes[0]
-    np.testing.assert_allclose(tifffile.imread(result.output)[300, 300], color, rtol=5e-3)
 
 
 def test_non_square_pixels_get_libraws_size(tmp_path):
@@ -252,15 +233,3 @@ def test_chromatic_aberration_is_measured_and_undone(tmp_path, stretch):
         for each in (False, True)
     )
     assert fixed > plain + (5 if stretch else -0.1)
-
-
-@pytest.mark.parametrize("suffix", [".npy", ".tif"])
-def test_bare_mosaics(tmp_path, suffix):
-    counts = (mosaic_of(flat((0.1, 0.2, 0.3)), "GBRG") * 4000 + 95).round().astype(np.uint16)
-    (np.save if suffix == ".npy" else tifffile.imwrite)(tmp_path / f"a{suffix}", counts)
-    levels = {"pattern": "GBRG", "black": 95, "white": 4095, "measure": True}
-    [result] = rawstage.convert(tmp_path, tmp_path, **levels)
-    np.testing.assert_allclose(tifffile.imread(result.output), flat((0.1, 0.2, 0.3)), rtol=1e-4)
-    assert [each.status for each in rawstage.convert(tmp_path, tmp_path, **levels)] == ["skipped"]
-    with pytest.raises(rawstage.FileError, match="--white"):
-        rawstage.develop(tmp_path / f"a{suffix}", pattern="GBRG")

@@ -5,6 +5,7 @@ uninitialized where a tile is damaged.
 """
 
 import math
+import struct
 import zlib
 from typing import cast
 
@@ -25,6 +26,7 @@ _SUBTILE_BLOCK_SIZE = 50974
 _GOPRO_VC5 = 9
 _JPEG_START = b"\xff\xd8"
 _JPEG_LOSSLESS_FRAME = 0xC3
+_JPEG_FRAMES = range(0xC0, _JPEG_LOSSLESS_FRAME + 1)
 _JPEG_SCAN = 0xDA
 # How many pixels back each of the floating-point predictors looks.
 _FLOAT_PREDICTORS = {
@@ -37,17 +39,18 @@ _PIXELS_FOR_A_THREAD = 2**20
 
 
 def _holds_jpeg(segment: bytes, samples: int) -> bool:
-    """Whether the markers lead to a scan with room enough. Losslessly, a sample needs a bit."""
+    """Whether the markers lead to a frame of so many samples, and to a scan that could fill it."""
+    if not segment.startswith(_JPEG_START):
+        return False
     place = len(_JPEG_START)
-    needed = 1
-    while segment.startswith(_JPEG_START) and len(marker := segment[place : place + 4]) == 4:
-        if marker[0] != 0xFF:
-            return False
-        if marker[1] == _JPEG_LOSSLESS_FRAME:
-            needed = samples // 8
-        place += 1 if marker[1] == 0xFF else 2 + int.from_bytes(marker[2:])
-        if marker[1] == _JPEG_SCAN:
-            return len(segment) - place >= needed
+    needed = None
+    while len(marker := segment[place : place + 10]) == 10 and marker[0] == 0xFF:
+        _, kind, length, _, rows, columns, components = struct.unpack(">BBHBHHB", marker)
+        if kind in _JPEG_FRAMES and rows * columns * components >= samples:
+            needed = samples // 8 if kind == _JPEG_LOSSLESS_FRAME else 1  # at least a bit for each
+        place += 1 if kind == 0xFF else 2 + length
+        if kind == _JPEG_SCAN:
+            return needed is not None and len(segment) - place >= needed
     return False
 
 

@@ -1,0 +1,119 @@
+"""Files that were copied only in part are refused, and odd but healthy ones are not."""
+
+import tracemalloc
+
+import imagecodecs
+import numpy as np
+import pytest
+from camera_files import counts_of, lossless_jpeg, nef, stored_as, with_segments
+from helpers import flat, scene
+from synthetic.dng import mosaic_of, write_dng
+
+import rawstage
+
+LOSSLESS = {"compression": "jpeg", "bitspersample": 16}
+LOSSLESS["compressionargs"] = {"lossless": True, "bitspersample": 16}
+
+
+def zero_filled(data, kept):
+    return data[: int(len(data) * kept)].ljust(len(data), b"\0")
+
+
+@pytest.fixture(scope="module")
+def healthy(tmp_path_factory):
+    path = tmp_path_factory.mktemp("healthy") / "a.dng"
+    light = scene(128, 192)
+    counts = counts_of(mosaic_of(light))
+    return {
+        "nef": nef(light),
+        "plain": stored_as(path, counts).read_bytes(),
+        "black at 0": write_dng(path, mosaic_of(light), black=0).read_bytes(),
+        "tiles": stored_as(path, counts, tile=(64, 64), **LOSSLESS).read_bytes(),
+        "one tile": stored_as(path, counts, tile=(128, 192), **LOSSLESS).read_bytes(),
+        "deflate": stored_as(path, counts, compression="zlib").read_bytes(),
+        "jpeg xl": stored_as(path, counts, compression=52546).read_bytes(),
+    }
+
+
+@pytest.mark.parametrize("kept", [0.3, 0.61, 0.95])
+def test_a_tail_of_zeros_is_refused(healthy, kept):
+    for data in healthy.values():
+        assert rawstage.read(data).size == (128, 192)
+        with pytest.raises(rawstage.FileError, match="damaged"):
+            rawstage.read(zero_filled(data, kept))
+
+
+@pytest.mark.parametrize("kind", ["nef", "plain", "tiles"])
+def test_a_hole_of_zeros_is_refused(healthy, kind):
+    data = healthy[kind]
+    with pytest.raises(rawstage.FileError, match="damaged"):
+        rawstage.read(data[:10_000] + bytes(8192) + data[18_192:])
+
+
+def test_padding_is_no_damage(healthy):
+    for data in healthy.values():
+        padded = rawstage.read(data + bytes(20_000))
+        np.testing.assert_array_equal(padded.pixels, rawstage.read(data).pixels)
+
+
+@pytest.mark.parametrize("kind", ["all", "lower third", "around a lamp", "noise that fades"])
+def test_true_black_at_level_0_is_no_damage(tmp_path, kind):
+    light = np.zeros((128, 192))
+    if kind == "lower third":
+        light[:85] = 0.3
+    elif kind == "around a lamp":
+        light[30:60, 40:90] = 1
+    elif kind == "noise that fades":
+        light = np.random.default_rng(0).normal(
+            np.linspace(0.01, -0.01, 128)[:, None], 1e-3, light.shape
+        )
+    assert rawstage.read(write_dng(tmp_path / "a.dng", light, black=0)).size == light.shape
+
+
+def test_a_clipped_area_that_compresses_to_zeros_is_no_damage(tmp_path):
+    counts = counts_of(mosaic_of(flat(1, 256, 256)))
+    path = stored_as(tmp_path / "a.dng", counts, tile=(256, 256), **LOSSLESS)
+    assert bytes(4096) in path.read_bytes()
+    np.testing.assert_array_equal(rawstage.read(path).pixels, counts)
+
+
+@pytest.mark.parametrize(
+    "tile",
+    [
+        b"",
+        b"\xff\xd8\xff\xd9",
+        lossless_jpeg([0] * 9, 64, 64, [0x11]),
+        imagecodecs.jpeg8_encode(np.ones((8, 8), "u2"), lossless=True, bitspersample=16)
+        + b"x" * 999,
+    ],
+    ids=["absent", "empty", "too short", "too small"],
+)
+def test_a_tile_without_its_pixels_is_refused(tmp_path, tile):
+    path = stored_as(tmp_path / "a.dng", counts_of(np.zeros((64, 64))), tile=(64, 64), **LOSSLESS)
+    with pytest.raises(rawstage.FileError, match="damaged"):
+        rawstage.read(with_segments(path, [tile], {}))
+
+
+@pytest.mark.parametrize("head", [b"video", b"II*\0"])
+def test_a_huge_file_that_is_no_raw_is_not_read(tmp_path, head):
+    with (tmp_path / "a.nef").open("wb") as file:
+        file.write(head)
+        file.truncate(3 * 2**30)
+    tracemalloc.start()
+    try:
+        with pytest.raises(rawstage.FileError, match="not a RAW"):
+            rawstage.read(tmp_path / "a.nef")
+        assert tracemalloc.get_traced_memory()[1] < 2**27
+    finally:
+        tracemalloc.stop()
+
+
+def test_real_files_with_a_tail_of_zeros_are_refused_unless_their_pixels_are_whole(samples):
+    for path in sorted((samples / "raw").iterdir()):
+        data = path.read_bytes()
+        for kept in (0.5, 0.97):
+            try:
+                capture = rawstage.read(zero_filled(data, kept))
+            except rawstage.FileError:
+                continue
+            assert np.array_equal(capture.pixels, rawstage.read(data).pixels), (path.name, kept)
