@@ -168,9 +168,6 @@ class Overrides:
         names = ("size", "packing", "stride", "offset", "byte_order")
         return [name for name in names if getattr(self, name) != getattr(Overrides, name)]
 
-    def __iter__(self) -> Any:
-        return iter((self,))
-
 
 @dataclass(frozen=True, kw_only=True)
 class Options(Overrides):

@@ -9,6 +9,7 @@ from rawstage.core.capture import Capture
 from rawstage.core.regions import whole
 from rawstage.files.metadata.blocks import blocks_of
 from rawstage.files.metadata.directory import Directory
+from rawstage.files.metadata.makers import raf_record
 from rawstage.files.read.opcodes import pixels_equal_to
 
 _PANASONIC = b"IIU\0"
@@ -18,6 +19,8 @@ _PENTAX_SETTINGS_BYTES = range(11, 25)  # longer ones are laid out otherwise
 _SONY_IMAGE_SIZE = 0x7038
 _FUJIFILM_SENSOR = 0xF000
 _FUJIFILM_BLACK = 0xF00A
+_FUJIFILM_ASPECT = 0x115  # height and width
+_SAME_SHAPE = 0.98
 _HIGH_EFFICIENCY = b"\xff\x10\xff\x50"  # how a JPEG XS stream begins
 
 
@@ -67,11 +70,25 @@ def _with_fujifilms_black(capture: Capture, data: bytes) -> Capture:
     return replace(capture, levels=replace(capture.levels, black=black.reshape(known.shape)))
 
 
+def _with_fujifilms_aspect(capture: Capture, data: bytes) -> Capture:
+    """The camera's JPEG may be a square or wide cut from the middle of the frame."""
+    ratio = np.frombuffer(raf_record(data, _FUJIFILM_ASPECT)[:4].ljust(4, b"\0"), ">u2")
+    frame = capture.crop if capture.crop and min(capture.crop.size) > 0 else whole(capture.size)
+    if not ratio.all():
+        return capture
+    rows, columns = (np.min(frame.size / ratio) * ratio).round().astype(int).tolist()
+    if min(rows / frame.size[0], columns / frame.size[1]) > _SAME_SHAPE:
+        return capture
+    top = (frame.top + frame.bottom - rows) // 2
+    left = (frame.left + frame.right - columns) // 2
+    return replace(capture, crop=whole((rows, columns)).moved(top, left))
+
+
 def with_makers_facts(capture: Capture, data: bytes, pages: list[TiffPage]) -> Capture:
     if _is_balanced(data, capture):
         capture = replace(capture, color=capture.color.already_balanced())
     if capture.cfa and data.startswith(_PANASONIC):  # it marks bad pixels with 0
         capture = replace(capture, bad_pixels=pixels_equal_to(capture.pixels, 0))
     if capture.cfa and data.startswith(b"FUJIFILM"):
-        capture = _with_fujifilms_black(capture, data)
+        capture = _with_fujifilms_aspect(_with_fujifilms_black(capture, data), data)
     return _without_sonys_padding(capture, pages)

@@ -129,12 +129,6 @@ def read_raw(data: bytes, overrides: Overrides) -> Capture:
     by_length = _is_known_by_length(data, overrides)
     capture, end = _decoded(data, given)
     check_for_zeros(data, end, capture, lambda other: _decoded(other, given)[0])
-    if capture.cfa and not capture.cfa.is_bayer:  # until the stages take them
-        if capture.cfa.side not in (1, 6):
-            raise FileError("this filter array is not supported")
-        with rawpy.imread(io.BytesIO(data)) as raw:
-            made = libraw._demosaiced(raw, capture.color)
-        return replace(made, metadata=capture.metadata, baseline_exposure=capture.baseline_exposure)
     if by_length:  # such firmware marks bad pixels with 0
         capture = replace(capture, bad_pixels=pixels_equal_to(capture.pixels, 0))
         return capture.noting("the file has no header: LibRaw told the camera by its length")

@@ -124,9 +124,7 @@ def read_capture(
 
 
 @with_options(Overrides)
-def read(
-    source: Source | Capture, *given: Overrides, frame: int | None = None, **options: Any
-) -> Capture:
+def read(source: Source | Capture, frame: int | None = None, **options: Any) -> Capture:
     """Read the sensor's counts, with all that is known of them. `develop` takes the result.
 
     Args:
@@ -143,7 +141,7 @@ def read(
         >>> capture.size, capture.pattern
         ((48, 64), 'GRBG')
     """
-    overrides = given[0] if given else build(Overrides, options)
+    overrides = build(Overrides, options)
     if frame is not None:
         frame = checked("frame", frame, number(0, 1e9, int))
     capture = read_capture(source, overrides, frame)
