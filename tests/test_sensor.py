@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from helpers import flat, noisy, psnr, scene
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 from synthetic.dng import BLACK, GAINS, WHITE, mosaic_of
@@ -13,6 +13,7 @@ from rawstage.core.capture import Capture, GainMap, Levels
 from rawstage.core.cfa import Cfa
 from rawstage.core.regions import Region, whole
 from rawstage.isp.sensor.levels import Normalize
+from rawstage.isp.sensor.noise import noise_of
 from rawstage.isp.statistics import Statistics
 from rawstage.options import Options
 from rawstage.pipeline.corrections import NO_MASTERS, corrections_for
@@ -234,3 +235,35 @@ def test_red_and_blue_are_brought_into_register(pattern):
 def test_where_fringes_cannot_be_fixed_a_note_says_why(pattern, side, word):
     plan = planned(captured(np.zeros((side, side)), pattern), fix_chromatic_aberration=True)
     assert word in plan.notes[0]
+
+
+@pytest.mark.filterwarnings("error")
+@settings(max_examples=120)
+@given(
+    phases | st.none(),
+    st.tuples(*[st.sampled_from([2, 6, 13, 17, 40, 75])] * 2),
+    st.sampled_from(["even", "ramp", "stripes", "speck", "random", "coarse"]),
+    st.sampled_from([-0.02, 1e-4, 0.7, 1.5]),
+)
+def test_any_frame_is_planned_and_corrected_to_finite_values(pattern, size, kind, level):
+    y, x = np.indices(size)
+    rng = np.random.default_rng(0)
+    light = (
+        level
+        * {
+            "even": np.ones(size),
+            "ramp": x / size[1],
+            "stripes": y % 2,
+            "speck": (y == 1) & (x == 1),
+            "random": rng.random(size),
+            "coarse": rng.integers(9, 11, size) / 10,
+        }[kind]
+    )
+    capture = captured(light if pattern else np.dstack([light] * 3), pattern)
+    plan = planned(capture, fix_hot_pixels=True)
+    assert 0.5 < plan.saturation <= 1
+    stages = [*plan.leveling, *plan.repairing()]
+    assert np.isfinite(Statistics.of(capture.pixels, capture.cfa, stages).colors).all()
+    if pattern:
+        noise, _ = noise_of(capture, ())
+        assert np.isfinite([noise.a, noise.b]).all()

@@ -105,7 +105,7 @@ def _saturation(capture: Capture, options: Options, measured: Sequence[Noise]) -
         return 1.0
     black = capture.levels.black.mean()
     span = capture.levels.white[0] - black
-    for noise in measured:
+    for noise in measured if capture.cfa else ():  # three colors are not in the sensor's counts
         if noise.saturation and noise.iso == capture.metadata.iso:
             return float(np.clip((noise.saturation - black) / span, LEAST_SATURATION, 1))
     return find_saturation(capture.pixels, capture.cfa, capture.levels)

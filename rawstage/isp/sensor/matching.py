@@ -75,11 +75,12 @@ def flat_mismatch(flat: Flat, capture: Capture) -> str | None:
 def matching(
     masters: Sequence[Master], capture: Capture, mismatch: Callable[[Master, Capture], str | None]
 ) -> tuple[Master | None, list[str]]:
-    """The first that fits, and a note on what was done."""
+    """The newest that fits, which is the last, and a note on what was done."""
     if not masters:
         return None, []
     reasons = [mismatch(each, capture) for each in masters]
     kind = type(masters[0]).__name__.lower()
-    if None in reasons:
-        return masters[reasons.index(None)], [f"applied the {kind}"]
+    fitting = [each for each, reason in zip(masters, reasons, strict=True) if reason is None]
+    if fitting:
+        return fitting[-1], [f"applied the {kind}"]
     return None, [f"passed over a {kind}: {reason}" for reason in dict.fromkeys(reasons)]
