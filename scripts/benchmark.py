@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Reproduce the tables of docs/benchmarks.md, as Markdown, from data that you name.
 
-RawTherapee's rows need `rawtherapee-cli`, plots the `plots` extra, and `parts` the `train` extra.
+RawTherapee's rows need `rawtherapee-cli`, plots the `plots` extra, and `--deep` the `train` extra.
 """
 
 import argparse
@@ -10,22 +10,25 @@ from pathlib import Path
 from benchmarks import adapting, artifacts, enlarging, priors, quality, speed
 from benchmarks.scenes import Scene, photos
 
-NEEDS_RAW = ("demosaicing", "parts", "speed", "upscaling", "bursts", "merging", "adapting")
+NEEDS_RAW = ("demosaicing", "speed", "upscaling", "bursts", "merging")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=(*NEEDS_RAW, "artifacts", "priors"))
+    parser.add_argument("what", choices=(*NEEDS_RAW, "adapting", "artifacts", "priors"))
     parser.add_argument("--pictures", type=Path, nargs="+", default=[], help="folders of test sets")
     parser.add_argument(
         "--raw", type=Path, nargs="+", help="Bayer RAW files; timings use the first"
     )
     parser.add_argument("--faces", type=Path, help="the ORL faces, as sNN_MM.png")
-    parser.add_argument("--checkpoints", type=Path, default=Path("checkpoints"))
+    parser.add_argument("--learn", type=Path, help="the pictures that `adapting` learns from")
+    parser.add_argument("--deep", action="store_true", help="`adapting` trains with --deep")
     parser.add_argument("--figure", type=Path, help="where to draw the plot or the crops")
     args = parser.parse_args()
     if args.what in NEEDS_RAW and not args.raw:
         parser.error(f"{args.what} needs --raw")
+    if args.what == "adapting" and not (args.learn and args.pictures):
+        parser.error("adapting needs --learn and --pictures")
     sets = {folder.name: photos(folder) for folder in args.pictures}
 
     def scenes() -> list[Scene]:
@@ -33,12 +36,13 @@ def main() -> None:
 
     {
         "demosaicing": lambda: quality.demosaicing(sets, scenes(), args.raw[0], args.figure),
-        "parts": lambda: quality.parts(sets, scenes(), args.checkpoints),
         "speed": lambda: (speed.conversions(args.raw[0]), speed.start_and_vectors(args.raw[0])),
         "upscaling": lambda: enlarging.upscaling(sets, scenes(), args.figure),
         "bursts": lambda: enlarging.bursts(scenes()),
         "merging": lambda: speed.merging(args.raw[0]),
-        "adapting": lambda: adapting.run(args.raw),
+        "adapting": lambda: adapting.run(
+            photos(args.learn), sets[args.pictures[0].name], args.deep
+        ),
         "artifacts": lambda: artifacts.run(args.figure),
         "priors": lambda: priors.run(args.faces),
     }[args.what]()

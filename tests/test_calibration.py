@@ -3,14 +3,12 @@ import json
 import numpy as np
 import pytest
 import tifffile
-from helpers import cli, flat, noisy, photograph, psnr, scene
-from PIL import Image
-from scipy import ndimage, optimize, special
+from helpers import cli, flat, noisy, photograph, scene
+from scipy import optimize, special
 from synthetic.dng import BLACK, GAINS, WHITE, mosaic_of, rationals, write_dng
 
 import rawstage
 from rawstage import CalibrationError, calibrate
-from rawstage.profiles import storage
 
 SPAN = WHITE - BLACK
 CAMERA = {"linear": True, "depth": 32, "color_space": "camera"}
@@ -158,47 +156,3 @@ def test_sharpness_is_within_five_percent(tmp_path, blur, degrees):
     found = calibrate.sharpness(path, tmp_path / "p.rsp", report=tmp_path)
     mtf50 = optimize.brentq(lambda f: np.exp(-2 * (np.pi * blur * f) ** 2) * np.sinc(f) - 0.5, 0, 1)
     assert (found["mtf50"], found["blur"]) == pytest.approx((mtf50, blur), rel=0.05)
-
-
-def simulated(truth, seed):
-    """A camera with a soft lens, and charge that leaks along its rows."""
-    seen = ndimage.gaussian_filter(truth, (0.9, 0.9, 0)) / GAINS
-    mosaic = ndimage.correlate1d(mosaic_of(seen), (0.03, 0.94, 0.03), 1, mode="mirror")
-    return noisy(mosaic, 1e-5, 1e-8, seed)
-
-
-def test_training_gains_on_a_simulated_camera_and_keeps_the_rest_of_the_profile(tmp_path):
-    profile = tmp_path / "p.rsp"
-    calibrate.dark(frames(tmp_path / "darks", PATTERN, 2), profile)
-    photos = [
-        write_dng(tmp_path / f"{n}.dng", simulated(scene(610, 800, n, 0), n)) for n in range(4)
-    ]
-    result = rawstage.train(photos, profile, report=tmp_path / "report")
-    assert result["standard"]["gain_db"] > 0.3
-    assert result["blur"] == pytest.approx(0.9, abs=0.3)
-    assert storage.load(profile).darks
-    truth = scene(300, 300, 99, 0)
-    soft = ndimage.gaussian_filter(truth, (0.9, 0.9, 0)) / GAINS
-    beside = np.stack([soft[..., 1], soft[..., [0, 2]].mean(-1), soft[..., 1]], -1)
-    path, wanted = (
-        write_dng(tmp_path / "new.dng", simulated(truth, 99)),
-        0.94 * soft + 0.06 * beside,
-    )
-    generic, own = (
-        psnr(rawstage.develop(path, measure=True, profile=each), wanted)
-        for each in ("generic", profile)
-    )
-    assert own > generic + 0.3
-    even = rawstage.demosaic(mosaic_of(flat((0.1, 0.5, 0.3))), "RGGB", profile=profile)
-    np.testing.assert_allclose(even, flat((0.1, 0.5, 0.3)), atol=1e-5)
-
-
-def test_training_keeps_the_generic_banks_when_it_does_not_beat_them(tmp_path):
-    soft = np.uint8(255 * scene(128, 128, blur=4) ** 0.45)
-    Image.fromarray(soft).save(tmp_path / "1 learn.png")
-    Image.fromarray(np.uint8(255 * scene(128, 128, blur=0)[..., [0, 0, 0]] ** 0.45)).save(
-        tmp_path / "2 held.png"
-    )
-    done = cli("train", tmp_path, "-o", tmp_path / "p.rsp")
-    assert "kept the generic banks" in done.stdout
-    assert "standard" not in storage.load(tmp_path / "p.rsp").models

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from rawstage.calibrate.measure.chart import ChartFit
     from rawstage.calibrate.measure.checkerboard import LensFit
     from rawstage.calibrate.measure.sharpness import Edge
-    from rawstage.calibrate.training.banks import Outcome
+    from rawstage.calibrate.training.evidence import Outcome
 
 
 def plot_chart(report: Report, fit: "ChartFit", number: int) -> None:

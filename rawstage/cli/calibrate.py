@@ -34,8 +34,11 @@ def _measurement(name: str, text: str, *decorators: Any) -> click.Command:
 
 train = _measurement(
     "train",
-    "Adapt the banks to a camera, from its ordinary RAW files.",
+    "Adapt the models to a camera, from its ordinary RAW files.",
     shared.output("PROFILE", "The profile to create or add to."),
+    click.option(
+        "--deep", is_flag=True, help="Fine-tune whole networks, in minutes. Needs the train extra."
+    ),
 )
 calibrate = click.Group(
     "calibrate",

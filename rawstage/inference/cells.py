@@ -73,7 +73,3 @@ class Cell:
 BAYER = Cell("RGGB")
 XTRANS = Cell("GGRGGBBRG", swaps=True)
 QUAD = Cell("RRGGRRGGGGBBGGBB")
-
-MEASURED = (0, 1, 1, 2)  # the color at each site
-MISSING = ((1, 2), (0, 2), (0, 2), (0, 1))
-RGB_PLANES = tuple(map(tuple, BAYER.rgb_planes(2).tolist()))

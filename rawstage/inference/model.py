@@ -10,13 +10,9 @@ floats and a `Prior`. The second is that of the 2× models and of all models in 
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 from rawstage.core.arrays import Floats, Integers
 from rawstage.inference.cells import BAYER, Cell
-
-Array = Any
-
 
 # Models see sign(x) · ((|x| + TOE^GAMMA)^(1 / GAMMA) − TOE) of balanced light x, about 1 at white.
 GAMMA = 2.5

@@ -17,6 +17,7 @@ from rawstage.pipeline.corrections import NO_MASTERS, Corrections, Masters, corr
 from rawstage.pipeline.demosaicers import why_no_denoising
 from rawstage.pipeline.lenses import LensFix, lens_fix_for
 from rawstage.pipeline.styling import Styling, styling_for
+from rawstage.pipeline.vetting import vetted
 from rawstage.profiles import library
 from rawstage.profiles.library import Chosen
 
@@ -92,7 +93,7 @@ def plan_for(capture: Capture, options: Options, masters: Masters = NO_MASTERS) 
     if options.crop and capture.crop is None:
         notes.append("the file names no crop")
     notes += [*coloring.notes, *styling.notes]
-    return Plan(
+    plan = Plan(
         capture=capture,
         options=options,
         profile=chosen,
@@ -106,3 +107,4 @@ def plan_for(capture: Capture, options: Options, masters: Masters = NO_MASTERS) 
         scale=options.upscale,
         notes=tuple(notes),
     )
+    return vetted(plan)

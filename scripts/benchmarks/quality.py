@@ -1,7 +1,6 @@
-"""Demosaicing quality against time, and what each part of the model is worth."""
+"""Demosaicing quality against time."""
 
 import tempfile
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,8 +12,6 @@ from benchmarks.peers import PEERS
 from benchmarks.scenes import Scene, photo_score, sensor_scores, table, with_noise
 from benchmarks.speed import TIERS, best_time, tiled
 from rawstage.files.write.report import figure
-from rawstage.inference.model import Layer, Model
-from rawstage.isp.statistics import INNER_BRIGHT
 
 SENSOR = ("sensor", "with noise")
 
@@ -56,44 +53,3 @@ def demosaicing(
     print(f"\nWith noise, denoised: {score:.2f}")
     if plot:
         _plot(rows, next(iter(sets)), plot)
-
-
-def _decisive(model: Model) -> Model:
-    """Takes the likeliest candidate in place of the mean."""
-    passes = []
-    for step in model.passes:
-        *hidden, last = step.evidence.layers
-        layers = (*hidden, Layer(1000 * last.weights, 1000 * last.bias))
-        passes.append(replace(step, evidence=replace(step.evidence, layers=layers)))
-    return Model(tuple(passes))
-
-
-def parts(sets: dict[str, list[np.ndarray]], scenes: list[Scene], checkpoints: Path) -> None:
-    """Trains each variant alike, on the pool that train_generic.py left among its checkpoints."""
-    import torch
-    from training import demosaicing as task
-    from training.loop import train
-    from training.patches import Pool
-    from training.recipes import VARIANTS
-
-    pool = Pool(**torch.load(checkpoints / "pool.pt", mmap=True))
-    models = {
-        name: train(recipe, pool, 0, checkpoints / f"part {name}.pt")
-        for name, recipe in VARIANTS.items()
-    }
-    models["banks without BP, best candidate"] = _decisive(models["banks without BP"])
-
-    @torch.no_grad()
-    def run(model: Model, mosaic: np.ndarray) -> np.ndarray:
-        gain, rim = INNER_BRIGHT / float(np.percentile(mosaic, 99)), 24
-        padded = torch.from_numpy(np.pad(gain * mosaic, rim, "reflect")).float()[None, None]
-        rgb = task.expand(task.demosaic(model, task.compress(task.pixel_unshuffle(padded, 2))))
-        rim = (rgb.shape[2] - len(mosaic)) // 2
-        return rgb[0, :, rim:-rim, rim:-rim].permute(1, 2, 0).numpy() / gain
-
-    runs = {name: partial(run, model) for name, model in models.items()}
-    rows = {
-        n: [*(photo_score(each, s) for s in sets.values()), *sensor_scores(each, scenes)]
-        for n, each in runs.items()
-    }
-    table(["", *sets, *SENSOR], rows)

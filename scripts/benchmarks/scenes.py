@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 from synthetic.dng import mosaic_of, write_dng
+from synthetic.shrinking import shrunk_rgb
 
 import rawstage
-from rawstage.calibrate.training.examples import rggb, shrunk_planes, to_rgb
 from rawstage.core.spaces import D65, SRGB_CURVE
 
 NOISE = (4e-4, 1.5e-6)  # a full-frame sensor near ISO 1600
@@ -67,7 +67,8 @@ class Scene:
     @classmethod
     def of(cls, path: Path) -> "Scene":
         capture = rawstage.read(path)
-        color, truth = capture.color, np.moveaxis(to_rgb(shrunk_planes(rggb(capture))), 0, -1)
+        color = capture.color
+        truth = shrunk_rgb(capture)
         gains = color.gains_for(D65) if color.as_shot is None else color.as_shot
         truth = _in_fours(truth) * 0.45 / np.percentile(truth[..., 1], 99)
         return cls(truth.clip(0, 0.8 / gains.clip(1)), gains, color.to_srgb(gains))

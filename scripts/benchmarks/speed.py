@@ -14,10 +14,10 @@ from pathlib import Path
 import numpy as np
 import psutil
 from synthetic.dng import rationals, write_dng
+from synthetic.shrinking import rggb
 
 import rawstage
 from benchmarks.scenes import table, with_noise
-from rawstage.calibrate.training.examples import rggb
 
 TIERS = ("fast", "standard", "best")
 RAWSTAGE = (sys.executable, "-m", "rawstage")

@@ -2,25 +2,38 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from PIL import Image
+from synthetic.shrinking import shrunk_rgb
 
-from rawstage.calibrate.training.examples import rggb, shrunk_planes, to_rgb
+import rawstage
 from rawstage.core.spaces import SRGB_CURVE
-from rawstage.files.read.sources import read
 from training.drawings import drawing
 
-DRAWINGS = 2000
+DRAWINGS = 4000
+LEAST_SIDE = 112
 SHARES = {"picture": 0.78, "camera": 0.14, "drawing": 0.08}
 GRID = 16  # patches are chosen by how much detail each square of this side holds
 
 
-def to_display(linear: torch.Tensor) -> torch.Tensor:
-    """The sRGB curve, continued past both ends so that overshoot has a cost."""
-    toe = torch.nn.functional.leaky_relu(linear, 0.3) * 12.92
-    return torch.where(linear < 0.0031308, toe, 1.055 * linear.clamp(0.003) ** (1 / 2.4) - 0.055)
+@dataclass(frozen=True)
+class Mix:
+    """How often a patch is changed in each way."""
+
+    muted: float = 0.14
+    vivid: float = 0.2
+    through_matrix: float = 0.5  # of those that are neither, as are the next
+    fringed: float = 0.3
+    soft: float = 0.28
+
+
+class Drawn(NamedTuple):
+    truth: torch.Tensor  # [n, 3, size, size]: balanced camera RGB
+    matrices: torch.Tensor  # [n, 3, 3]: to linear sRGB
+    soft: np.ndarray  # [n, 1]: whether it was blurred as by a lens
 
 
 def _pictures(path: Path) -> list[np.ndarray]:
@@ -32,9 +45,10 @@ def _pictures(path: Path) -> list[np.ndarray]:
 
 def _camera_scenes(path: Path) -> list[np.ndarray]:
     """Balanced camera RGB with no demosaicing in it: each color plane shrunk onto one grid."""
-    capture, scenes = read(path), []
-    for shrink in (2.6, 3.2, 4.0):
-        scene = np.moveaxis(to_rgb(shrunk_planes(rggb(capture), shrink)), 0, -1)
+    capture = rawstage.read(path)
+    scenes = []
+    for shrink in (3, 4):
+        scene = shrunk_rgb(capture, shrink)
         scene *= 1 / scene.mean((0, 1)) if capture.color.as_shot is None else capture.color.as_shot
         scenes.append((scene * 0.9 / np.percentile(scene[..., 1], 99)).clip(0, 1.6))
     return scenes
@@ -56,19 +70,19 @@ class Pool:
     cumulative: torch.Tensor
 
     @classmethod
-    def gather(cls, folder: Path, raws: list[Path], seed: int) -> "Pool":
+    def gather(cls, folder: Path, raws: list[Path], seed: int, drawings: int = DRAWINGS) -> "Pool":
         rng = np.random.default_rng(seed)
         files = sorted(p for p in folder.rglob("*") if p.suffix in (".png", ".webp", ".tif"))
         sources = {
             "picture": (each for path in files for each in _pictures(path)),
             "camera": (each for path in raws for each in _camera_scenes(path)),
-            "drawing": (drawing(rng) for _ in range(DRAWINGS)),
+            "drawing": (drawing(rng) for _ in range(drawings)),
         }
         pictures, kinds, places, chances = [], [], [], []
         for kind, source in sources.items():
             weights = []
             for picture in source:
-                if min(picture.shape[:2]) < 112:
+                if min(picture.shape[:2]) < LEAST_SIDE:
                     continue
                 detail = _detail(picture)
                 rows, columns = np.indices(detail.shape).reshape(2, -1) * GRID
@@ -83,9 +97,8 @@ class Pool:
         places = torch.from_numpy(np.concatenate(places))
         return cls(pictures, kinds, places, torch.from_numpy(cumulative / cumulative[-1]))
 
-    def draw(self, rng: np.random.Generator, count: int, size: int) -> tuple[torch.Tensor, ...]:
-        """Balanced camera RGB patches, [count, 3, size, size], and their matrices to sRGB."""
-        patches, matrices = [], []
+    def draw(self, rng: np.random.Generator, count: int, size: int, mix: Mix) -> Drawn:
+        varied = []
         for place in np.searchsorted(self.cumulative.numpy(), rng.random(count)):
             index, *corner = self.places[place].tolist()
             picture = self.pictures[index]
@@ -94,10 +107,9 @@ class Pool:
             patch = picture[top : top + size, left : left + size].float().permute(2, 0, 1)
             patch = patch.flip([axis for axis in (1, 2) if rng.random() < 0.5])
             patch = patch.mT if rng.random() < 0.5 else patch
-            patch, matrix = _recolor(patch, self.kinds[index], rng)
-            patches.append(patch)
-            matrices.append(matrix)
-        return torch.stack(patches), torch.stack(matrices)
+            varied.append(_vary(patch, self.kinds[index], mix, rng))
+        patches, matrices, soft = zip(*varied, strict=True)
+        return Drawn(torch.stack(patches), torch.stack(matrices), np.array(soft)[:, None])
 
 
 def _camera_matrix(rng: np.random.Generator) -> torch.Tensor:
@@ -142,14 +154,26 @@ def _enrich_color(patch: torch.Tensor, rng: np.random.Generator) -> torch.Tensor
     return (encoded + chroma * rng.uniform(0, 0.8) + crispness + grain).clamp(0, 1) ** 2.2
 
 
-def _recolor(patch: torch.Tensor, kind: str, rng: np.random.Generator) -> tuple[torch.Tensor, ...]:
-    if kind == "camera":
-        return patch, _camera_matrix(rng)
-    if rng.random() < 0.2:
+def _vary(
+    patch: torch.Tensor, kind: str, mix: Mix, rng: np.random.Generator
+) -> tuple[torch.Tensor, torch.Tensor, bool]:
+    """One row of `Drawn`."""
+    if kind != "camera" and rng.random() < 0.2:
         patch = patch[rng.permutation(3)]
     style = rng.random() if kind == "picture" else 1
-    if style < 0.54:
-        return (_soften_color if style < 0.16 else _enrich_color)(patch, rng), torch.eye(3)
-    matrix = _camera_matrix(rng) if rng.random() < 0.55 else torch.eye(3)
-    patch = torch.tensordot(matrix.inverse(), patch, 1).clamp(0)
-    return _aberrate(patch, rng) if kind == "picture" and rng.random() < 0.3 else patch, matrix
+    if style < mix.muted:
+        return _soften_color(patch, rng), torch.eye(3), False
+    if style < mix.muted + mix.vivid:
+        return _enrich_color(patch, rng), torch.eye(3), False
+    matrix = torch.eye(3)
+    if kind == "camera":
+        matrix = _camera_matrix(rng)
+    elif rng.random() < mix.through_matrix:
+        matrix = _camera_matrix(rng)
+        patch = torch.tensordot(matrix.inverse(), patch, 1).clamp(0)
+    if kind == "picture" and rng.random() < mix.fringed:
+        patch = _aberrate(patch, rng)
+    soft = rng.random() < mix.soft
+    if soft:
+        patch = blur(blur(patch, rng.uniform(0.05, 0.3)), max(rng.uniform(-0.2, 0.3), 0))
+    return patch, matrix, soft

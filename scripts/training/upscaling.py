@@ -4,82 +4,73 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from rawstage.calibrate.training.differentiable import (
+    Differentiable,
+    inner,
+    mixed,
+    seen_errors,
+    to_display,
+)
+from rawstage.calibrate.training.planes import to_pixels
 from rawstage.core.cfa import RGGB
 from rawstage.core.spaces import SRGB_CURVE
-from rawstage.inference.cells import MEASURED
+from rawstage.inference.cells import BAYER
 from rawstage.inference.model import SITES, Model
-from rawstage.inference.reference import align, trim
+from rawstage.inference.reference import compress, expand
 from rawstage.isp import upscale
-from rawstage.isp.demosaic import Demosaic
 from rawstage.isp.upscale import FORMATIONS, Formation
+from rawstage.pipeline.vetting import demosaiced
 from rawstage.profiles import storage
-from rawstage.runtime.driver import Rendering
-from training.demosaicing import compress, expand, mixed, photograph, sample, seen_error
-from training.network import Differentiable, Network, Plane
-from training.patches import Pool, blur, to_display
+from training import demosaicing
+from training.demosaicing import column, moved
+from training.patches import Drawn
 
 TO_PLANES = torch.tensor(upscale.TO_PLANES).float()
+PLANE_WEIGHTS = torch.tensor([1, 0.15, 0.15])  # of the errors in luma and the two differences
 
 
 def shrink(large: torch.Tensor, formation: Formation) -> torch.Tensor:
-    taps = torch.tensor(formation.taps)
-    rim = 2 * formation.reach + 1 - len(taps) // 2
-    inner = large[..., rim:-rim, rim:-rim] if rim else large
-    return functional.conv2d(
-        inner, torch.outer(taps, taps).expand(3, 1, -1, -1), stride=2, groups=3
-    )
+    taps = torch.tensor(formation.taps).to(large)
+    wide = functional.pad(large, (len(taps) // 2 - 1,) * 4, "replicate")
+    return functional.conv2d(wide, torch.outer(taps, taps).expand(3, 1, -1, -1), stride=2, groups=3)
 
 
 def constrain(large: torch.Tensor, small: torch.Tensor, formation: Formation) -> torch.Tensor:
-    miss = functional.interpolate(
-        torch.sub(*align(small, shrink(large, formation))), scale_factor=2
-    )
-    return trim(large, miss.shape) + miss
+    return large + functional.interpolate(small - shrink(large, formation), scale_factor=2)
 
 
 def enlarge(model: Model, light: torch.Tensor, formation: Formation) -> torch.Tensor:
-    planes = mixed(TO_PLANES, compress(light))
-    estimate = Differentiable().run(model, planes)[:, 3:].unflatten(1, (SITES, 3))
-    large = functional.pixel_shuffle(estimate.transpose(1, 2).flatten(1, 2), 2)
+    planes = mixed(TO_PLANES.to(light), compress(light, torch))
+    large = to_pixels(Differentiable().run(model, planes)[:, 3:].unflatten(1, (SITES, 3)), BAYER)
     if not formation.on_light:
         large = constrain(large, planes, formation)
-    large = expand(mixed(TO_PLANES.inverse(), large))
+    large = expand(mixed(TO_PLANES.inverse().to(light), large), torch)
     return constrain(large, light, formation) if formation.on_light else large
 
 
-class Upscaling:
-    @staticmethod
-    def network(shapes, alpha: float) -> Network:
-        """Luma is refined pass by pass, and the last pass does color too. Gray stays gray."""
-        targets = [[(0,)] * SITES] * (len(shapes) - 1) + [[(0, 1, 2)] * SITES]
-        terms = [np.array([[(3 + len(each[0]) * n, -1) for n in range(SITES)]]) for each in targets]
-        inputs = [Plane(color, (0, 0)) for color in range(3)]
-        return Network(shapes, inputs, targets, terms, alpha, separate=True)
+def pictures(model: Model, drawn: Drawn, rng: np.random.Generator) -> torch.Tensor:
+    """Each patch's error."""
+    truth = to_display(mixed(drawn.matrices, drawn.truth).clamp(0, 1))
+    small = shrink(truth, FORMATIONS["picture"]).clamp(0, 1).numpy()
+    if rng.random() < 0.3:
+        small = np.round(small * 255) / 255
+    light, truth = moved(model, torch.from_numpy(SRGB_CURVE.decode(small)), truth)
+    gain = 2 ** rng.uniform(0.9, 1.8)
+    result = to_display(enlarge(model, light * gain, FORMATIONS["picture"]) / gain)
+    error = mixed(TO_PLANES.to(truth), inner(result - truth))
+    return error.square().mean((2, 3)) @ PLANE_WEIGHTS.to(truth)
 
 
-class Pictures(Upscaling):
-    @staticmethod
-    def errors(model: Model, pool: Pool, rng: np.random.Generator, count: int, size: int):
-        truth, matrices = pool.draw(rng, count, size)
-        truth = to_display(mixed(matrices, truth).clamp(0, 1))
-        small = shrink(truth, FORMATIONS["picture"]).clamp(0, 1).numpy()
-        small = np.round(small * 255) / 255 if rng.random() < 0.3 else small
-        light, gain = torch.from_numpy(SRGB_CURVE.decode(small)), 2 ** rng.uniform(0.9, 1.8)
-        result = to_display(enlarge(model, light * gain, FORMATIONS["picture"]) / gain)
-        error = mixed(TO_PLANES, torch.sub(*align(result, truth)))
-        return error.square().mean((2, 3)) @ torch.tensor([1, 0.15, 0.15])
-
-
-class Sensors(Upscaling):
-    @staticmethod
-    def errors(model: Model, pool: Pool, rng: np.random.Generator, count: int, size: int):
-        """Needs the profile's standard model, whose mistakes are part of the input."""
-        truth, matrices, gains = photograph(pool, rng, count, size)
-        for index in np.flatnonzero(rng.random(count) < 0.35):
-            truth[index] = blur(blur(truth[index], rng.uniform(0, 0.3)), rng.uniform(0, 0.3))
-        planes = sample(shrink(truth, FORMATIONS["sensor"]), rng, noisy=0.3) * gains[:, MEASURED]
-        mosaics = functional.pixel_shuffle(planes, 2).flatten(0, 2).numpy()
-        stage = Demosaic(storage.generic().models["standard"], RGGB, np.ones(3))
-        light = torch.from_numpy(Rendering(mosaics, [stage], threads=1).array())
-        light = light.unflatten(0, (count, -1)).permute(0, 3, 1, 2).contiguous()
-        return seen_error(enlarge(model, light, FORMATIONS["sensor"]) / gains, truth, matrices)
+def sensors(model: Model, drawn: Drawn, rng: np.random.Generator) -> torch.Tensor:
+    """Each patch's error. The mistakes of the generic `standard` model are part of the input."""
+    count = len(drawn.truth)
+    truth = demosaicing.with_highlights(drawn.truth, rng)
+    gains = column(demosaicing.model_gains(rng, count))
+    shot = 10 ** rng.uniform(-4.2, -2.5, (count, 1)) * demosaicing.sometimes(rng, count, 0.3)
+    shot = shot * demosaicing.white_balance(rng, count)
+    read = shot**2 * 10 ** rng.uniform(0, 1.3, (count, 1))
+    small = demosaicing.with_noise(shrink(truth, FORMATIONS["sensor"]), shot, read, rng)
+    mosaics = demosaicing.sample(small * gains, RGGB, rng).numpy()
+    light = torch.from_numpy(demosaiced(storage.generic().models["standard"], mosaics, None))
+    light, gains, truth, matrices = moved(model, light, gains, truth, drawn.matrices)
+    return seen_errors(enlarge(model, light, FORMATIONS["sensor"]) / gains, truth, matrices)

@@ -1,70 +1,200 @@
 """`train`: from a camera's photos to the models in its profile."""
 
+import itertools
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Unpack
+from pathlib import Path
+from typing import NamedTuple, NotRequired, TypedDict, Unpack, cast
 
 import numpy as np
 
 from rawstage.calibrate.reports import plot_training
-from rawstage.calibrate.session import Common, Figures, Session
-from rawstage.calibrate.training.banks import (
-    HELD_OUT_EVERY,
-    adapt_banks,
-    photo_scene,
-    picture_scene,
-    typical_blur,
-)
+from rawstage.calibrate.session import Common, Saved, Session
+from rawstage.calibrate.training import banks
+from rawstage.calibrate.training.evidence import Outcome, judge
+from rawstage.calibrate.training.lessons import Lessons
+from rawstage.calibrate.training.photos import BLUR_ADDED, Photo, from_capture, from_picture
 from rawstage.core.identity import Camera
-from rawstage.errors import CalibrationError, naming
-from rawstage.files.discovery import PICTURE_SUFFIXES, RAW_SUFFIXES, existing_files
+from rawstage.errors import CalibrationError, extra, naming
+from rawstage.files.discovery import BARE_SUFFIXES, PICTURE_SUFFIXES, RAW_SUFFIXES, existing_files
+from rawstage.inference.model import Model
 from rawstage.options import PathName, Paths
+from rawstage.profiles import storage
 from rawstage.profiles.format import Profile
 
+PATCHES = 256  # of all photos together, which bounds the memory
+HELD_OUT_EVERY = 4
+LEAST_GAIN = 0.02  # dB
+CARD = "adapted"  # how the card of a model from `train` starts
 
-def train(paths: Paths, profile: PathName, **common: Unpack[Common]) -> Figures:
-    """Adapt the banks to a camera from its ordinary RAW files, or from full-color pictures."""
-    session, rng = Session(profile, common), np.random.default_rng(0)
-    pictures = PICTURE_SUFFIXES - ({".tif", ".tiff"} if session.options.pattern else set())
-    files = existing_files(paths, RAW_SUFFIXES | PICTURE_SUFFIXES | {".npy"})
-    raws = [path for path in files if path.suffix.lower() not in pictures]
-    # Beside RAW files, JPEGs are the camera's own demosaicing, and no truth.
-    unfit = {".jpg", ".jpeg"} if raws else set()
-    truths = [path for path in files if path.suffix.lower() in pictures - unfit]
-    if len(raws) + len(truths) < 2:
+
+class ModelFigures(TypedDict):
+    """Estimated PSNR on the photos held out, as conversions with the profile will now have it."""
+
+    generic_db: float
+    adapted_db: float
+    gain_db: float
+    banks: str  # what the profile now holds, and why
+
+
+class Trained(Saved):
+    photos: int
+    held_out: list[str]
+    blur: float  # the lens's Gaussian sigma in the sharper photos, in pixels
+    fast: NotRequired[ModelFigures]
+    standard: NotRequired[ModelFigures]
+    denoise: NotRequired[ModelFigures]  # only with `deep`
+    dropped: NotRequired[str]
+
+
+class Choice(NamedTuple):
+    outcome: Outcome
+    reason: str
+    model: Model | None = None  # None is the generic one
+    card: str = ""
+
+    @property
+    def figures(self) -> ModelFigures:
+        return ModelFigures(
+            generic_db=float(np.mean(self.outcome.generic)),
+            adapted_db=float(np.mean(self.outcome.adapted)),
+            gain_db=self.outcome.gain,
+            banks=self.reason,
+        )
+
+
+def _files(paths: Paths, bare: bool) -> tuple[list[Path], list[Path]]:
+    """The full-color pictures, and the RAW files."""
+    pictures = PICTURE_SUFFIXES - BARE_SUFFIXES if bare else PICTURE_SUFFIXES
+    files = existing_files(paths, RAW_SUFFIXES | pictures | (BARE_SUFFIXES if bare else set()))
+    if any(path.suffix.lower() not in pictures for path in files):
+        # Beside RAW files, JPEGs are the camera's own demosaicing, and no truth.
+        files = [path for path in files if path.suffix.lower() not in (".jpg", ".jpeg")]
+    truths = [path for path in files if path.suffix.lower() in pictures]
+    return truths, [path for path in files if path not in truths]
+
+
+def _read(session: Session, paths: Paths) -> tuple[list[Photo], list[Photo], Camera]:
+    """The photos to learn from, those held out, and their camera."""
+    truths, raws = _files(paths, bool(session.options.pattern))
+    frames = session.frames(raws, one_body=False) if raws else None
+    count = len(truths) + (len(frames.paths) if frames else 0)
+    if count < 2:
         raise CalibrationError(
             "too few photos: training needs one to learn from and one to hold out"
         )
-    scenes, camera = [picture_scene(path, session.known, rng) for path in truths], Camera()
-    for path, capture in (frames := session.frames(raws, one_body=False)) if raws else ():
+    patches = max(PATCHES // count, 1)
+    stride = math.ceil(count / PATCHES)
+    truths = truths[::stride]
+    options = replace(session.options, profile=session.path if session.path.exists() else "generic")
+    photos = []
+    for path in truths:
         with naming(path):
-            scenes.append(photo_scene(capture, session.known, rng))
+            photos.append(from_picture(path, session.known, patches))
+    camera = Camera()
+    if frames:
+        frames.paths = frames.paths[::stride]
+        for frame, capture in frames:
+            with naming(frame):
+                photos.append(from_capture(frame.name, capture, options, patches))
         camera = frames.camera
-    held = range(min(HELD_OUT_EVERY, len(scenes)) - 1, len(scenes), HELD_OUT_EVERY)
-    learning = [scene for index, scene in enumerate(scenes) if index not in held]
-    outcomes = adapt_banks(learning, [scenes[index] for index in held], session.progress)
+    # Counted from the end, where the RAW files are: only they hold real samples.
+    held = range(len(photos) - 1, len(truths) - 1 if raws else -1, -HELD_OUT_EVERY)[::-1]
+    learning = [photo for index, photo in enumerate(photos) if index not in held]
+    return learning, [photos[index] for index in held], camera
 
-    def change(old: Profile) -> Profile:
-        better = {name: each for name, each in outcomes.items() if each.model}
-        card = {
-            name: f"adapted on {len(learning)} photos, {each.gain:+.2f} dB on {len(held)} held out"
-            for name, each in better.items()
-        }
-        models: Any = {name: each.model for name, each in better.items()}
-        return replace(old, models=old.models | models, card=old.card | card)
 
-    values = {"photos": len(scenes), "held_out": [(truths + raws)[index].name for index in held]}
-    values |= {"blur": typical_blur(learning)}
-    for name, each in outcomes.items():
-        kept = "the earlier" if name in session.known.models else "the generic"
-        values[name] = {
-            "generic_db": float(np.mean(each.generic)),
-            "adapted_db": float(np.mean(each.adapted)),
-            "gain_db": each.gain,
-            "banks": "adapted"
-            if each.model
-            else f"kept {kept} banks: adapting did not beat the generic",
-        }
-    values = session.save("training", camera, change, values)
+def _best(name: str, new: Choice, known: Profile, held_out: Sequence[Photo]) -> Choice:
+    """Of the new model, the profile's earlier one and the generic one."""
+    choices = [new]
+    earlier = known.models.get(name)
+    if earlier is not None and earlier.passes[0].network is not None:
+        reason = "kept the earlier banks: adapting did not beat them"
+        outcome = judge(name, earlier, held_out)
+        choices.append(Choice(outcome, reason, earlier, known.card.get(name, "")))
+    best = max(choices, key=lambda choice: choice.outcome.gain)
+    if best.outcome.gain >= LEAST_GAIN:
+        return best
+    unchanged = Outcome(best.outcome.generic, best.outcome.generic)
+    action = "kept" if earlier is None else "went back to"
+    return Choice(unchanged, f"{action} the generic banks: adapting did not beat them")
+
+
+def _counter(session: Session, total: int) -> Callable[[], None]:
+    done = itertools.count(1)
+    return lambda: session.progress(next(done), total) if session.progress else None
+
+
+def _unchecked(profile: Profile) -> set[str]:
+    """The 2× banks that 0.1.0 adapted. No real samples are fine enough to judge them by."""
+    return {"upscale-sensor"} if profile.card.get("upscale-sensor", "").startswith(CARD) else set()
+
+
+def _with_choices(profile: Profile, choices: dict[str, Choice]) -> Profile:
+    gone = _unchecked(profile) | choices.keys()
+    models = {name: model for name, model in profile.models.items() if name not in gone}
+    card = {name: text for name, text in profile.card.items() if name not in gone}
+    for name, choice in choices.items():
+        if choice.model is not None:
+            models[name] = choice.model
+            card[name] = choice.card
+    return replace(profile, models=models, card=card)
+
+
+def train(
+    paths: Paths, profile: PathName, *, deep: bool = False, **common: Unpack[Common]
+) -> Trained:
+    """Adapt the models to a Bayer camera. Each is kept only if it beats the generic one.
+
+    Args:
+        paths: The camera's ordinary RAW files, or full-color pictures; files or folders.
+        profile: The file or installed profile to create or add to.
+        deep: Fine-tune the whole networks, denoising included, and not only the banks. This
+            needs the `train` extra, and takes some minutes.
+
+    Returns:
+        The photos used, and for each model the dB that it gains on those held out.
+
+    Example:
+        >>> for n in range(2):
+        ...     np.save(f"{n}.npy", np.random.default_rng(n).poisson(500, (200, 200)))
+        >>> result = rawstage.train(["0.npy", "1.npy"], "mine.rsp", pattern="RGGB", white=4095)
+        >>> result["photos"], result["held_out"]
+        (2, ['1.npy'])
+    """
+    session = Session(profile, common)
+    method = banks.METHOD
+    if deep:
+        extra("torch", "train")
+        from rawstage.calibrate.training.deep import METHOD as method
+    learning, held_out, camera = _read(session, paths)
+    session.camera_of(session.known.camera, camera)  # refuses a misfit before the long part
+
+    lessons = Lessons.of(learning, session.known.sharpness)
+    steps = method.steps_for(lessons)
+    tick = _counter(session, steps * len(method.models))
+    choices = {}
+    for name in method.models:
+        model = method.adapt(storage.generic().models[name], lessons, steps, tick)
+        outcome = judge(name, model, held_out)
+        card = (
+            f"{CARD} {method.scope} on {len(learning)} photos, "
+            f"{outcome.gain:+.2f} dB on {len(held_out)} held out"
+        )
+        new = Choice(outcome, "adapted", model, card)
+        choices[name] = _best(name, new, session.known, held_out)
+
+    result = Trained(
+        **session.store(camera, lambda old: _with_choices(old, choices)),
+        photos=len(learning) + len(held_out),
+        held_out=[photo.name for photo in held_out],
+        blur=lessons.sharpest / BLUR_ADDED,
+    )
+    result.update(cast(Trained, {name: each.figures for name, each in choices.items()}))
+    if _unchecked(session.known):
+        result["dropped"] = "the 2× banks of 0.1.0, which could do harm; the generic ones apply"
     if session.report:
-        plot_training(session.report, outcomes)
-    return values
+        session.report.figures("training", result)
+        plot_training(session.report, {name: each.outcome for name, each in choices.items()})
+    return result

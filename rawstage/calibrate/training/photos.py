@@ -1,0 +1,130 @@
+"""The little that training keeps of each photo: a few patches, and what they tell of the camera."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image as Pillow
+from scipy import ndimage
+
+from rawstage.core.arrays import Floats, Matrix
+from rawstage.core.capture import Capture
+from rawstage.core.cfa import GREEN, RGGB
+from rawstage.core.records import Noise
+from rawstage.core.regions import Region
+from rawstage.core.spaces import SRGB_CURVE
+from rawstage.errors import CalibrationError
+from rawstage.files.read.pictures import read_picture
+from rawstage.isp.sensor.noise import noise_of
+from rawstage.isp.statistics import Statistics
+from rawstage.options import Options
+from rawstage.pipeline.order import steps_for
+from rawstage.pipeline.plan import plan_for
+from rawstage.pipeline.vetting import demosaiced, detailed_places, real_mosaics, scaled_noise
+from rawstage.profiles import storage
+from rawstage.profiles.format import Profile
+
+SIDE = 96  # of a true patch, which is shrunk from twice that
+LEFT_BY_SHRINKING = 0.5  # the share of a lens's blur that a true patch still has
+BLUR_ADDED = float(np.sqrt(1 - LEFT_BY_SHRINKING**2))  # the share that a simulation must add
+COARSE_BAND = (0.06, 0.12)  # cycles a pixel
+FINE_BAND = (0.20, 0.26)
+MOST_NOISE = 0.75  # the share of a band's power that may be put down to noise
+MOST_BLUR = 1.5  # a photo softer than this is out of focus
+BLUR_TAPS = 15
+NO_NOISE = Noise((0, 0, 0), (0, 0, 0))
+
+
+@dataclass(frozen=True)
+class Photo:
+    """All in the balanced light that models see."""
+
+    name: str
+    mosaics: Floats  # [n, rows, columns]: RGGB, as the camera measured them
+    truth: Floats  # [n, 3, SIDE, SIDE]: full color, and sharper than the camera
+    to_srgb: Matrix
+    noise: Noise
+    blur: float  # the sigma that makes `truth` as soft as `mosaics`
+
+
+def blurred(planes: Floats, sigma: float) -> Floats:
+    """Through the spectrum, since a sampled Gaussian is too narrow below half a pixel."""
+    response = np.exp(-2 * (np.pi * sigma * np.fft.rfftfreq(BLUR_TAPS)) ** 2)
+    taps = np.fft.fftshift(np.fft.irfft(response, BLUR_TAPS))
+    return ndimage.correlate1d(ndimage.correlate1d(planes, taps, -1), taps, -2)
+
+
+def with_noise(mosaics: Floats, noise: Noise, rng: np.random.Generator) -> Floats:
+    colors = RGGB.colors_in(Region(0, 0, *mosaics.shape[-2:]))
+    variance = np.take(noise.a, colors) * mosaics.clip(0) + np.take(noise.b, colors)
+    return (mosaics + rng.standard_normal(mosaics.shape) * np.sqrt(variance)).astype(np.float32)
+
+
+def exposed(truth: Floats, noise: Noise, rng: np.random.Generator) -> Floats:
+    """The RGGB mosaics that a sensor would measure."""
+    colors = RGGB.colors_in(Region(0, 0, *truth.shape[-2:]))
+    return with_noise(np.take_along_axis(truth, colors[None, None], 1)[:, 0], noise, rng)
+
+
+def _halved(plane: Floats) -> Floats:
+    return np.asarray(Pillow.fromarray(plane).resize((SIDE, SIDE), Pillow.Resampling.LANCZOS))
+
+
+def _fineness(patches: Floats, noise_variance: float) -> float:
+    """The power in the fine band over that in the coarse one."""
+    side = patches.shape[-1]
+    window = np.outer(*[np.hanning(side)] * 2)
+    spectra = np.fft.rfft2((patches - patches.mean((1, 2), keepdims=True)) * window)
+    power = np.mean(np.abs(spectra) ** 2, 0) / np.sum(window**2)
+    frequency = np.hypot(np.fft.fftfreq(side)[:, None], np.fft.rfftfreq(side))
+    bands = np.array(
+        [power[(frequency > lo) & (frequency < hi)].mean() for lo, hi in (FINE_BAND, COARSE_BAND)]
+    )
+    fine, coarse = bands - np.minimum(noise_variance, MOST_NOISE * bands) + 1e-20
+    return float(fine / coarse)
+
+
+def _matching_blur(rgb: Floats, truth: Floats, noise: Noise) -> float:
+    """Scenes look much alike at every scale, so what shrinking adds to the spectrum is blur."""
+    green = rgb[:, GREEN]
+    variance = noise.a[GREEN] * float(green.mean()) + noise.b[GREEN]
+    lost = np.log(_fineness(truth[:, GREEN], 0) / _fineness(green, variance))
+    span = np.mean(FINE_BAND) ** 2 - np.mean(COARSE_BAND) ** 2
+    return min(float(np.sqrt(max(lost, 0) / span) / (2 * np.pi)), MOST_BLUR)
+
+
+def from_capture(name: str, capture: Capture, options: Options, count: int) -> Photo:
+    """Halving what `best` makes of a mosaic leaves next to none of its mistakes."""
+    if not capture.require_cfa().is_bayer:
+        raise CalibrationError(
+            "only Bayer cameras can be trained for: X-Trans and quad Bayer have no stronger model"
+            " to check the result against, and monochrome needs no demosaicing"
+        )
+    if min(capture.size) <= 2 * SIDE:
+        raise CalibrationError(f"too small to learn from: it needs {2 * SIDE + 1} pixels each way")
+    plan = plan_for(capture, options)
+    mosaics = real_mosaics(capture, steps_for(plan).levels, plan.model_gains, 2 * SIDE, count)
+    noise, _ = noise_of(capture, plan.profile.profile.noise, plan.corrections.leveling[0])
+    noise = scaled_noise(noise, plan.model_gains)
+    rgb = demosaiced(storage.generic().models["best"], mosaics, None)
+    truth = np.array([[_halved(plane) for plane in patch] for patch in rgb])
+    blur = _matching_blur(rgb, truth, noise)
+    return Photo(name, mosaics, truth, plan.coloring.to_srgb, noise, blur)
+
+
+def from_picture(path: Path, profile: Profile, count: int) -> Photo:
+    """A picture is the truth as it stands, but for any blur and noise that the profile has."""
+    picture = read_picture(path)
+    if picture.color.shape[2] < 3 or min(picture.color.shape[:2]) < SIDE:
+        raise CalibrationError(f"truth must be in color, and {SIDE} pixels or more each way")
+    rgb = picture.color / np.float32(picture.white)
+    rgb = (rgb if picture.white == 1 else SRGB_CURVE.decode(rgb)).astype(np.float32)
+    gains = Statistics.of(rgb, None).model_gains(np.ones(3))
+    places = detailed_places(rgb[..., GREEN], SIDE, count)
+    patches = np.array([rgb[y : y + SIDE, x : x + SIDE] * gains for y, x in places], np.float32)
+    truth = np.moveaxis(patches, -1, 1)
+    quietest = min(profile.noise, key=lambda each: each.iso or 0, default=NO_NOISE)
+    noise = scaled_noise(quietest, gains)
+    blur = profile.sharpness.blur if profile.sharpness else 0.0
+    mosaics = exposed(blurred(truth, blur), noise, np.random.default_rng(0))
+    return Photo(path.name, mosaics, truth, np.eye(3), noise, blur)

@@ -1,0 +1,137 @@
+"""Checks, on each picture, that a camera's trained model suits it.
+
+A model that was trained on soft photos does harm on a much sharper one, as from another lens. A
+stronger generic model referees: it sees the same real samples, and knows nothing of the training.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rawstage.core.arrays import Floats, Gains, Matrix, Pixels
+from rawstage.core.capture import Capture
+from rawstage.core.cfa import RED, RGGB
+from rawstage.core.records import Noise
+from rawstage.core.regions import Region
+from rawstage.core.spaces import SRGB_CURVE
+from rawstage.core.stage import Stage
+from rawstage.inference.model import Model
+from rawstage.isp.demosaic import Demosaic
+from rawstage.isp.denoise import Denoise
+from rawstage.profiles import storage
+from rawstage.runtime.driver import Rendering
+
+if TYPE_CHECKING:
+    from rawstage.pipeline.plan import Plan
+
+REFEREES = {"fast": "best", "standard": "best", "denoise": "denoise-best"}
+# The referee shares the generic model's habits, so a better model may stray a little further from
+# it. This much further has cost no more than about 0.05 dB against true pictures.
+LEEWAY = 1.0
+SIDE = 128  # of a patch, in pixels
+LEAST_SIDE = 32
+PATCHES = 16
+RIM = 12  # pixels all round a patch that its neighbors in a stack disturb
+ROWS_A_PATCH = 6  # that are looked at to tell its detail
+SHOWN_WHITE = 3.0  # in the light that models see
+
+
+def detailed_places(pixels: Pixels, side: int, count: int) -> list[tuple[int, int]]:
+    """The corners of up to `count` squares of a grid, spread by how much detail they hold."""
+    rows, columns = (length // side for length in pixels.shape[:2])
+    looked_at = np.linspace(0, rows * side, rows * ROWS_A_PATCH, endpoint=False).astype(int)
+    tones = np.sqrt(pixels[looked_at, : columns * side].astype(np.float32).clip(0))
+    tones = tones.reshape(rows, ROWS_A_PATCH, columns, side)
+    detail = np.abs(tones[..., 2:] - tones[..., :-2]).mean((1, 3), float).ravel()
+    order = np.argsort(-detail)
+    # Even steps through the summed detail, but past any square that is already taken.
+    count = min(count, len(order))
+    steps = np.arange(count)
+    ranks = np.searchsorted(np.cumsum(detail[order]), steps / count * detail.sum())
+    ranks = np.minimum(np.maximum.accumulate(ranks - steps), len(order) - count) + steps
+    return [(side * int(n // columns), side * int(n % columns)) for n in order[ranks]]
+
+
+def real_mosaics(
+    capture: Capture, stages: Sequence[Stage], gains: Gains, side: int, count: int
+) -> Floats:
+    """[n, side, side]: RGGB patches after `stages`, in the light that models see."""
+    top, left = capture.require_cfa().first(RED)
+    rendering = Rendering(capture.pixels, stages)
+    patches = [
+        rendering.region(Region(top + y, left + x, top + y + side, left + x + side)).values[0]
+        for y, x in detailed_places(capture.pixels[top:, left:], side, count)
+    ]
+    return np.array(patches) * gains[RGGB.colors_in(Region(0, 0, side, side))].astype(np.float32)
+
+
+def scaled_noise(noise: Noise, gains: Gains) -> Noise:
+    """As it is after these gains."""
+    return Noise(tuple(noise.a * gains), tuple(noise.b * gains**2))
+
+
+def demosaiced(model: Model, mosaics: Floats, noise: Noise | None) -> Floats:
+    """[n, 3, side, side], by the kernels. Only a denoising model needs the noise."""
+    gains = np.ones(3)
+    stage = Demosaic(model, RGGB, gains)
+    if noise is not None and model.values == 3:
+        stage = Denoise(model, RGGB, gains, noise, 1.0)
+    rgb = Rendering(mosaics.reshape(-1, mosaics.shape[-1]), [stage], threads=1).array()
+    return np.moveaxis(rgb.reshape(*mosaics.shape, 3), -1, 1)
+
+
+def shown(rgb: Floats, to_srgb: Matrix) -> Floats:
+    """Patches [n, 3, side, side] as a screen shows them, without their rims."""
+    inner = rgb[..., RIM:-RIM, RIM:-RIM]
+    light = (to_srgb / SHOWN_WHITE).astype(np.float32) @ inner.reshape(len(rgb), 3, -1)
+    return SRGB_CURVE.encode(light.clip(0, 1))
+
+
+def distance(first: Floats, second: Floats) -> float:
+    """The mean squared difference."""
+    return float(np.square(first - second).mean(dtype=float))
+
+
+def stays_close(own: Floats, generic: Floats, referee: Floats) -> bool:
+    return distance(own, referee) <= LEEWAY * distance(generic, referee)
+
+
+def _suits(name: str, plan: "Plan") -> bool:
+    side = min(SIDE, (min(plan.capture.size) - 1) // 2 * 2)
+    if side < LEAST_SIDE:
+        return True
+    gains = plan.model_gains
+    corrections = plan.corrections
+    stages = [*corrections.leveling, *corrections.repairing()]
+    mosaics = real_mosaics(plan.capture, stages, gains, side, PATCHES)
+    noise = plan.noise and scaled_noise(plan.noise, gains)
+    generic = storage.generic().models
+    models = (plan.profile.model(name), generic[name], generic[REFEREES[name]])
+    results = (demosaiced(model, mosaics, noise) for model in models)
+    return stays_close(*(shown(each, plan.coloring.to_srgb) for each in results))
+
+
+def vetted(plan: "Plan") -> "Plan":
+    """The plan, without the profile's own model if that would do harm."""
+    chosen = plan.profile
+    cfa = plan.capture.cfa
+    name: str = plan.options.quality
+    if plan.noise is not None:
+        name = "denoise-best" if name == "best" else "denoise"
+    own = chosen.profile.models
+    if chosen.path == storage.GENERIC or name not in own or cfa is None or not cfa.is_bayer:
+        return plan
+    if own[name].passes[0].network is None:  # a version 1 profile gives the pictures that it did
+        note = (
+            f"the banks of {chosen.name} are from 0.1.0, and may do worse than the generic ones: "
+            "run `rawstage train` on it again"
+        )
+        return replace(plan, notes=(*plan.notes, note))
+    if name not in REFEREES or _suits(name, plan):
+        return plan
+    note = f"unlike the photos that {chosen.name} was trained on, so it gets the generic model"
+    others = {each: model for each, model in own.items() if each != name}
+    chosen = replace(chosen, profile=replace(chosen.profile, models=others))
+    return replace(plan, profile=chosen, notes=(*plan.notes, note))
