@@ -24,6 +24,7 @@ _NAMES = {
     "jobs.merge": ["merge"],
     "jobs.naming": ["Result"],
     "jobs.prior": ["learn_prior"],
+    "jobs.stream": ["Stream"],
     "jobs.upscale": ["upscale_files"],
     "options": ["FolderOptions", "MergeOptions", "Options", "OutputOptions"],
     "plugins.rawpy": ["postprocess"],

@@ -1,6 +1,7 @@
 # Written by scripts/write_stub.py: edit options.py or the function, and run that.
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from typing import Any, Literal
 
 from rawstage import calibrate as calibrate
 from rawstage import profiles as profiles
@@ -14,18 +15,17 @@ from rawstage.errors import InputError as InputError
 from rawstage.errors import ProfileError as ProfileError
 from rawstage.errors import RawstageError as RawstageError
 from rawstage.files.read.raw import Source
-from rawstage.files.read.sources import read as read
 from rawstage.jobs.compare import compare as compare
-from rawstage.jobs.convert import convert as convert
 from rawstage.jobs.demosaic import demosaic as demosaic
 from rawstage.jobs.demosaic import upscale as upscale
-from rawstage.jobs.info import info as info
+from rawstage.jobs.info import Description
 from rawstage.jobs.limits import limits as limits
-from rawstage.jobs.merge import merge as merge
+from rawstage.jobs.merge import Merged
 from rawstage.jobs.naming import Result as Result
 from rawstage.jobs.prior import learn_prior as learn_prior
+from rawstage.jobs.stream import Stream as _Stream
 from rawstage.jobs.upscale import upscale_files as upscale_files
-from rawstage.options import ColorSpace, PathName, Paths, Pattern, Quality
+from rawstage.options import ColorSpace, PathName, Paths, Quality, Rows
 from rawstage.options import FolderOptions as FolderOptions
 from rawstage.options import MergeOptions as MergeOptions
 from rawstage.options import Options as Options
@@ -35,17 +35,79 @@ from rawstage.stages import Stages
 
 __version__: str
 
-def develop(
+def read(
     source: Source | Capture,
+    *given: Overrides,
+    frame: int | None = None,
+    black: float | Sequence[float] | None = None,
+    white: float | None = None,
+    pattern: str | None = None,
+    matrix: Rows | None = None,
+    bits: int | None = None,
+    size: str | Sequence[int] | None = None,
+    packing: Literal["none", "mipi"] = "none",
+    stride: int | None = None,
+    offset: int = 0,
+    byte_order: Literal["little", "big"] = "little",
+) -> Capture:
+    """Read the sensor's counts, with all that is known of them. `develop` takes the result.
+
+    Args:
+        source: A path, bytes, a binary file, an open rawpy image, or an array: a mosaic of
+            [rows, columns], or linear camera RGB of [rows, columns, 3].
+        frame: Which one to read of a file that holds several, counting from 0.
+
+    Returns:
+        A capture. Its `pixels` are in counts, from `levels.black` to `levels.white`.
+
+    Example:
+        >>> mosaic = np.full((48, 64), 1000, np.uint16)
+        >>> capture = rawstage.read(mosaic, pattern="GRBG", black=64, white=4095)
+        >>> capture.size, capture.pattern
+        ((48, 64), 'GRBG')
+
+    Keyword Args:
+        black: The black level, or one for each site.
+        white: The white level.
+        pattern: The filter array, in 4, 16 or 36 letters. It puts a wrong tag right, and has
+            .npy, TIFF, PNG and PGM files and dumps read as mosaics.
+        matrix: From balanced camera RGB to linear sRGB, row by row.
+        bits: The sensor's depth, which sets the white level.
+        size: Read files with no header as frames of this size.
+        packing: Of a dump: whole bytes for each pixel, or MIPI CSI-2's.
+        stride: From one row of a dump to the next.
+        offset: Before a dump's first row.
+        byte_order: Of a dump's words.
+    """
+
+def convert(
+    paths: Paths,
+    out: PathName,
     *,
+    black: float | Sequence[float] | None = None,
+    white: float | None = None,
+    pattern: str | None = None,
+    matrix: Rows | None = None,
+    bits: int | None = None,
+    size: str | Sequence[int] | None = None,
+    packing: Literal["none", "mipi"] = "none",
+    stride: int | None = None,
+    offset: int = 0,
+    byte_order: Literal["little", "big"] = "little",
     quality: Quality = "standard",
     upscale: Literal[1, 2] = 1,
     denoise: float = 0.0,
     profile: PathName | None = None,
     white_balance: str | float | Sequence[float] = "camera",
+    tint: float = 0.0,
+    saturation: float = 0.0,
     gray_card: PathName | None = None,
     gray_region: Sequence[int] | str | None = None,
+    look: Literal["camera", "standard", "neutral"] | None = None,
     exposure: float | Literal["auto"] = 0.0,
+    contrast: float = 0.0,
+    highlights: float = 0.0,
+    shadows: float = 0.0,
     linear: bool = False,
     measure: bool = False,
     color_space: ColorSpace | None = None,
@@ -53,19 +115,139 @@ def develop(
     sharpen: float = 0.0,
     crop: bool = False,
     orientation: Literal["camera", "sensor"] = "camera",
+    resize: int | None = None,
+    fix_lens: bool = False,
+    lens: str | None = None,
     fix_hot_pixels: bool = False,
     fix_chromatic_aberration: bool = False,
     dark: Paths = (),
     flat: Paths = (),
+    threads: int | None = None,
+    format: Literal["tiff", "dng", "jpeg"] = "tiff",
+    compression: Literal["none", "deflate", "lossless"] = "none",
+    jpeg_quality: int | None = None,
+    no_location: bool = False,
+    overwrite: bool = False,
+    recursive: bool = False,
+    executor: Executor | None = None,
+    progress: Callable[[Any, int], None] | None = None,
+) -> list[Result]:
+    """Convert files and folders. A bad file raises nothing: see its result.
+
+    Args:
+        paths: RAW files, and folders of them.
+        out: The folder to write to. What an earlier run has written there is not made again.
+
+    Returns:
+        A result for each file, or for each frame of a file that holds several, in their order.
+
+    Example:
+        >>> [result] = rawstage.convert("photos", "out", format="jpeg")
+        >>> result.status, result.output.name
+        ('converted', 'a.jpg')
+
+    Keyword Args:
+        black: The black level, or one for each site.
+        white: The white level.
+        pattern: The filter array, in 4, 16 or 36 letters. It puts a wrong tag right, and has
+            .npy, TIFF, PNG and PGM files and dumps read as mosaics.
+        matrix: From balanced camera RGB to linear sRGB, row by row.
+        bits: The sensor's depth, which sets the white level.
+        size: Read files with no header as frames of this size.
+        packing: Of a dump: whole bytes for each pixel, or MIPI CSI-2's.
+        stride: From one row of a dump to the next.
+        offset: Before a dump's first row.
+        byte_order: Of a dump's words.
+        quality: The demosaicing model.
+        upscale: Enlarge, before white balance.
+        denoise: Remove noise while demosaicing; 1 is matched to the noise.
+        profile: A profile to use in place of the camera's own.
+        white_balance: camera, auto, daylight, shade, cloudy, flash, tungsten, none, KELVIN or
+            R,G,B gains.
+        tint: From green at −100 to magenta at 100.
+        saturation: From gray at −100 to twice the color at 100.
+        gray_card: Take the balance from this RAW frame of a gray card.
+        gray_region: Take the balance from this part of the gray card frame, or else of the
+            first file.
+        look: Match the camera's own JPEG, or use a fixed curve, or a flat one. Default: camera.
+        exposure: Stops brighter, or set from each picture's content.
+        contrast: About middle gray, from −100 to 100.
+        highlights: From darker at −100 to lighter at 100.
+        shadows: From darker at −100 to lighter at 100.
+        linear: No tone curve, transfer curve or brightening: sensor white is 1.
+        measure: (count − black) / (white − black) as unclipped floats, in camera RGB.
+        color_space: The color space of the result. Default: srgb.
+        depth: Bits a sample; 32 is float. Default: 16, or 32 with --measure.
+        sharpen: Output sharpening; 1 is moderate.
+        crop: Crop to the frame of the camera's own JPEG.
+        orientation: Turn upright, or keep the sensor's rows.
+        resize: Make the long side this many pixels.
+        fix_lens: Correct distortion, vignetting and lateral color.
+        lens: Correct for this lens, in place of the one that the file names.
+        fix_hot_pixels: Find and replace hot and dead pixels.
+        fix_chromatic_aberration: Measure and undo lateral color fringes.
+        dark: A dark frame, or a folder of them, to subtract.
+        flat: A flat frame, or a folder of them, to divide by.
+        threads: How many to use. Default: all cores.
+        format: dng is linear camera RGB, to edit as a RAW.
+        compression: lossless is for DNG, and means deflate for TIFF.
+        jpeg_quality: From 1 to 100. Default: 95.
+        no_location: Leave out positions, place names and addresses.
+        overwrite: Replace an earlier output.
+        recursive: Go into subfolders, and mirror them in the output.
+        executor: Run each file there, not on threads of this process.
+        progress: Is given each result, and the total.
+    """
+
+def develop(
+    source: Source | Capture,
+    *,
     black: float | Sequence[float] | None = None,
     white: float | None = None,
-    pattern: Pattern | None = None,
+    pattern: str | None = None,
+    matrix: Rows | None = None,
+    bits: int | None = None,
+    size: str | Sequence[int] | None = None,
+    packing: Literal["none", "mipi"] = "none",
+    stride: int | None = None,
+    offset: int = 0,
+    byte_order: Literal["little", "big"] = "little",
+    quality: Quality = "standard",
+    upscale: Literal[1, 2] = 1,
+    denoise: float = 0.0,
+    profile: PathName | None = None,
+    white_balance: str | float | Sequence[float] = "camera",
+    tint: float = 0.0,
+    saturation: float = 0.0,
+    gray_card: PathName | None = None,
+    gray_region: Sequence[int] | str | None = None,
+    look: Literal["camera", "standard", "neutral"] | None = None,
+    exposure: float | Literal["auto"] = 0.0,
+    contrast: float = 0.0,
+    highlights: float = 0.0,
+    shadows: float = 0.0,
+    linear: bool = False,
+    measure: bool = False,
+    color_space: ColorSpace | None = None,
+    depth: Literal[8, 16, 32] | None = None,
+    sharpen: float = 0.0,
+    crop: bool = False,
+    orientation: Literal["camera", "sensor"] = "camera",
+    resize: int | None = None,
+    fix_lens: bool = False,
+    lens: str | None = None,
+    fix_hot_pixels: bool = False,
+    fix_chromatic_aberration: bool = False,
+    dark: Paths = (),
+    flat: Paths = (),
     threads: int | None = None,
 ) -> Pixels:
     """Develop one RAW picture, as `convert` would. Fallbacks are named on the "rawstage" logger.
 
     Args:
-        source: A path, bytes, a binary file, an open rawpy image, or what `read` gave.
+        source: A path, bytes, a binary file, an open rawpy image, or what `read` gave. Or an
+            array of counts, with `pattern`, `black` and `white`: a mosaic of [rows, columns], or
+            camera RGB of [rows, columns, 3].
 
     Returns:
         [rows, columns, 3], by default 16-bit sRGB. With `depth=32`, floats with white at 1.
@@ -76,15 +258,33 @@ def develop(
         (3, dtype('uint8'))
 
     Keyword Args:
+        black: The black level, or one for each site.
+        white: The white level.
+        pattern: The filter array, in 4, 16 or 36 letters. It puts a wrong tag right, and has
+            .npy, TIFF, PNG and PGM files and dumps read as mosaics.
+        matrix: From balanced camera RGB to linear sRGB, row by row.
+        bits: The sensor's depth, which sets the white level.
+        size: Read files with no header as frames of this size.
+        packing: Of a dump: whole bytes for each pixel, or MIPI CSI-2's.
+        stride: From one row of a dump to the next.
+        offset: Before a dump's first row.
+        byte_order: Of a dump's words.
         quality: The demosaicing model.
         upscale: Enlarge, before white balance.
         denoise: Remove noise while demosaicing; 1 is matched to the noise.
         profile: A profile to use in place of the camera's own.
-        white_balance: camera, auto, daylight, none, KELVIN or R,G,B gains.
+        white_balance: camera, auto, daylight, shade, cloudy, flash, tungsten, none, KELVIN or
+            R,G,B gains.
+        tint: From green at −100 to magenta at 100.
+        saturation: From gray at −100 to twice the color at 100.
         gray_card: Take the balance from this RAW frame of a gray card.
         gray_region: Take the balance from this part of the gray card frame, or else of the
             first file.
+        look: Match the camera's own JPEG, or use a fixed curve, or a flat one. Default: camera.
         exposure: Stops brighter, or set from each picture's content.
+        contrast: About middle gray, from −100 to 100.
+        highlights: From darker at −100 to lighter at 100.
+        shadows: From darker at −100 to lighter at 100.
         linear: No tone curve, transfer curve or brightening: sensor white is 1.
         measure: (count − black) / (white − black) as unclipped floats, in camera RGB.
         color_space: The color space of the result. Default: srgb.
@@ -92,27 +292,43 @@ def develop(
         sharpen: Output sharpening; 1 is moderate.
         crop: Crop to the frame of the camera's own JPEG.
         orientation: Turn upright, or keep the sensor's rows.
+        resize: Make the long side this many pixels.
+        fix_lens: Correct distortion, vignetting and lateral color.
+        lens: Correct for this lens, in place of the one that the file names.
         fix_hot_pixels: Find and replace hot and dead pixels.
         fix_chromatic_aberration: Measure and undo lateral color fringes.
         dark: A dark frame, or a folder of them, to subtract.
         flat: A flat frame, or a folder of them, to divide by.
-        black: The black level, or one for each site.
-        white: The white level.
-        pattern: Read .npy and one-channel TIFF files as mosaics of this pattern.
         threads: How many to use. Default: all cores.
     """
 
-def stages_for(
-    source: Source | Capture,
+def info(
+    paths: Paths,
     *,
+    black: float | Sequence[float] | None = None,
+    white: float | None = None,
+    pattern: str | None = None,
+    matrix: Rows | None = None,
+    bits: int | None = None,
+    size: str | Sequence[int] | None = None,
+    packing: Literal["none", "mipi"] = "none",
+    stride: int | None = None,
+    offset: int = 0,
+    byte_order: Literal["little", "big"] = "little",
     quality: Quality = "standard",
     upscale: Literal[1, 2] = 1,
     denoise: float = 0.0,
     profile: PathName | None = None,
     white_balance: str | float | Sequence[float] = "camera",
+    tint: float = 0.0,
+    saturation: float = 0.0,
     gray_card: PathName | None = None,
     gray_region: Sequence[int] | str | None = None,
+    look: Literal["camera", "standard", "neutral"] | None = None,
     exposure: float | Literal["auto"] = 0.0,
+    contrast: float = 0.0,
+    highlights: float = 0.0,
+    shadows: float = 0.0,
     linear: bool = False,
     measure: bool = False,
     color_space: ColorSpace | None = None,
@@ -120,13 +336,330 @@ def stages_for(
     sharpen: float = 0.0,
     crop: bool = False,
     orientation: Literal["camera", "sensor"] = "camera",
+    resize: int | None = None,
+    fix_lens: bool = False,
+    lens: str | None = None,
     fix_hot_pixels: bool = False,
     fix_chromatic_aberration: bool = False,
     dark: Paths = (),
     flat: Paths = (),
+    threads: int | None = None,
+) -> list[Description]:
+    """Describe files: what is read from them, and which profile and fallbacks would apply.
+
+    Args:
+        paths: RAW files, and folders of them.
+
+    Returns:
+        One description for each file. That of a refused file has "error", and whatever its
+        header says of the camera and the shot.
+
+    Example:
+        >>> [photo] = rawstage.info("photo.dng")
+        >>> photo["pattern"], "error" in photo
+        ('RGGB', False)
+
+    Keyword Args:
+        black: The black level, or one for each site.
+        white: The white level.
+        pattern: The filter array, in 4, 16 or 36 letters. It puts a wrong tag right, and has
+            .npy, TIFF, PNG and PGM files and dumps read as mosaics.
+        matrix: From balanced camera RGB to linear sRGB, row by row.
+        bits: The sensor's depth, which sets the white level.
+        size: Read files with no header as frames of this size.
+        packing: Of a dump: whole bytes for each pixel, or MIPI CSI-2's.
+        stride: From one row of a dump to the next.
+        offset: Before a dump's first row.
+        byte_order: Of a dump's words.
+        quality: The demosaicing model.
+        upscale: Enlarge, before white balance.
+        denoise: Remove noise while demosaicing; 1 is matched to the noise.
+        profile: A profile to use in place of the camera's own.
+        white_balance: camera, auto, daylight, shade, cloudy, flash, tungsten, none, KELVIN or
+            R,G,B gains.
+        tint: From green at −100 to magenta at 100.
+        saturation: From gray at −100 to twice the color at 100.
+        gray_card: Take the balance from this RAW frame of a gray card.
+        gray_region: Take the balance from this part of the gray card frame, or else of the
+            first file.
+        look: Match the camera's own JPEG, or use a fixed curve, or a flat one. Default: camera.
+        exposure: Stops brighter, or set from each picture's content.
+        contrast: About middle gray, from −100 to 100.
+        highlights: From darker at −100 to lighter at 100.
+        shadows: From darker at −100 to lighter at 100.
+        linear: No tone curve, transfer curve or brightening: sensor white is 1.
+        measure: (count − black) / (white − black) as unclipped floats, in camera RGB.
+        color_space: The color space of the result. Default: srgb.
+        depth: Bits a sample; 32 is float. Default: 16, or 32 with --measure.
+        sharpen: Output sharpening; 1 is moderate.
+        crop: Crop to the frame of the camera's own JPEG.
+        orientation: Turn upright, or keep the sensor's rows.
+        resize: Make the long side this many pixels.
+        fix_lens: Correct distortion, vignetting and lateral color.
+        lens: Correct for this lens, in place of the one that the file names.
+        fix_hot_pixels: Find and replace hot and dead pixels.
+        fix_chromatic_aberration: Measure and undo lateral color fringes.
+        dark: A dark frame, or a folder of them, to subtract.
+        flat: A flat frame, or a folder of them, to divide by.
+        threads: How many to use. Default: all cores.
+    """
+
+def merge(
+    paths: Paths,
+    out: PathName,
+    *,
     black: float | Sequence[float] | None = None,
     white: float | None = None,
-    pattern: Pattern | None = None,
+    pattern: str | None = None,
+    matrix: Rows | None = None,
+    bits: int | None = None,
+    size: str | Sequence[int] | None = None,
+    packing: Literal["none", "mipi"] = "none",
+    stride: int | None = None,
+    offset: int = 0,
+    byte_order: Literal["little", "big"] = "little",
+    quality: Quality = "standard",
+    upscale: Literal[1, 2] = 1,
+    denoise: float = 0.0,
+    profile: PathName | None = None,
+    white_balance: str | float | Sequence[float] = "camera",
+    tint: float = 0.0,
+    saturation: float = 0.0,
+    gray_card: PathName | None = None,
+    gray_region: Sequence[int] | str | None = None,
+    look: Literal["camera", "standard", "neutral"] | None = None,
+    exposure: float | Literal["auto"] = 0.0,
+    contrast: float = 0.0,
+    highlights: float = 0.0,
+    shadows: float = 0.0,
+    linear: bool = False,
+    measure: bool = False,
+    color_space: ColorSpace | None = None,
+    depth: Literal[8, 16, 32] | None = None,
+    sharpen: float = 0.0,
+    crop: bool = False,
+    orientation: Literal["camera", "sensor"] = "camera",
+    resize: int | None = None,
+    fix_lens: bool = False,
+    lens: str | None = None,
+    fix_hot_pixels: bool = False,
+    fix_chromatic_aberration: bool = False,
+    dark: Paths = (),
+    flat: Paths = (),
+    threads: int | None = None,
+    format: Literal["tiff", "dng", "jpeg"] = "tiff",
+    compression: Literal["none", "deflate", "lossless"] = "none",
+    jpeg_quality: int | None = None,
+    no_location: bool = False,
+    overwrite: bool = False,
+    scale: float = 2.0,
+    prior: PathName | None = None,
+    blur: float | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> Merged:
+    """Reconstruct one picture from a burst, a stack or a bracket, in the first frame's geometry.
+
+    Args:
+        paths: Files or folders of up to 64 RAW frames, or of finished pictures.
+        out: The file to write. Its name gives its format.
+
+    Returns:
+        How many frames were used, and notes that name any that were left out.
+
+    Example:
+        >>> rawstage.merge(["photo.dng"], "merged.tif", scale=1)["used"]
+        1
+
+    Keyword Args:
+        black: The black level, or one for each site.
+        white: The white level.
+        pattern: The filter array, in 4, 16 or 36 letters. It puts a wrong tag right, and has
+            .npy, TIFF, PNG and PGM files and dumps read as mosaics.
+        matrix: From balanced camera RGB to linear sRGB, row by row.
+        bits: The sensor's depth, which sets the white level.
+        size: Read files with no header as frames of this size.
+        packing: Of a dump: whole bytes for each pixel, or MIPI CSI-2's.
+        stride: From one row of a dump to the next.
+        offset: Before a dump's first row.
+        byte_order: Of a dump's words.
+        quality: The demosaicing model.
+        upscale: Enlarge, before white balance.
+        denoise: Remove noise while demosaicing; 1 is matched to the noise.
+        profile: A profile to use in place of the camera's own.
+        white_balance: camera, auto, daylight, shade, cloudy, flash, tungsten, none, KELVIN or
+            R,G,B gains.
+        tint: From green at −100 to magenta at 100.
+        saturation: From gray at −100 to twice the color at 100.
+        gray_card: Take the balance from this RAW frame of a gray card.
+        gray_region: Take the balance from this part of the gray card frame, or else of the
+            first file.
+        look: Match the camera's own JPEG, or use a fixed curve, or a flat one. Default: camera.
+        exposure: Stops brighter, or set from each picture's content.
+        contrast: About middle gray, from −100 to 100.
+        highlights: From darker at −100 to lighter at 100.
+        shadows: From darker at −100 to lighter at 100.
+        linear: No tone curve, transfer curve or brightening: sensor white is 1.
+        measure: (count − black) / (white − black) as unclipped floats, in camera RGB.
+        color_space: The color space of the result. Default: srgb.
+        depth: Bits a sample; 32 is float. Default: 16, or 32 with --measure.
+        sharpen: Output sharpening; 1 is moderate.
+        crop: Crop to the frame of the camera's own JPEG.
+        orientation: Turn upright, or keep the sensor's rows.
+        resize: Make the long side this many pixels.
+        fix_lens: Correct distortion, vignetting and lateral color.
+        lens: Correct for this lens, in place of the one that the file names.
+        fix_hot_pixels: Find and replace hot and dead pixels.
+        fix_chromatic_aberration: Measure and undo lateral color fringes.
+        dark: A dark frame, or a folder of them, to subtract.
+        flat: A flat frame, or a folder of them, to divide by.
+        threads: How many to use. Default: all cores.
+        format: dng is linear camera RGB, to edit as a RAW.
+        compression: lossless is for DNG, and means deflate for TIFF.
+        jpeg_quality: From 1 to 100. Default: 95.
+        no_location: Leave out positions, place names and addresses.
+        overwrite: Replace an earlier output.
+        scale: The magnification, from 1 to 8.
+        prior: Infer detail from this prior.
+        blur: The lens's blur in pixels. Default: the profile's, or 0.
+        progress: Is given what is done, and the total.
+    """
+
+class Stream(_Stream):
+    def __init__(
+        self,
+        shape: Sequence[int],
+        *,
+        black: float | Sequence[float] | None = None,
+        white: float | None = None,
+        pattern: str | None = None,
+        matrix: Rows | None = None,
+        bits: int | None = None,
+        size: str | Sequence[int] | None = None,
+        packing: Literal["none", "mipi"] = "none",
+        stride: int | None = None,
+        offset: int = 0,
+        byte_order: Literal["little", "big"] = "little",
+        quality: Quality = "standard",
+        upscale: Literal[1, 2] = 1,
+        denoise: float = 0.0,
+        profile: PathName | None = None,
+        white_balance: str | float | Sequence[float] = "camera",
+        tint: float = 0.0,
+        saturation: float = 0.0,
+        gray_card: PathName | None = None,
+        gray_region: Sequence[int] | str | None = None,
+        look: Literal["camera", "standard", "neutral"] | None = None,
+        exposure: float | Literal["auto"] = 0.0,
+        contrast: float = 0.0,
+        highlights: float = 0.0,
+        shadows: float = 0.0,
+        linear: bool = False,
+        measure: bool = False,
+        color_space: ColorSpace | None = None,
+        depth: Literal[8, 16, 32] | None = None,
+        sharpen: float = 0.0,
+        crop: bool = False,
+        orientation: Literal["camera", "sensor"] = "camera",
+        resize: int | None = None,
+        fix_lens: bool = False,
+        lens: str | None = None,
+        fix_hot_pixels: bool = False,
+        fix_chromatic_aberration: bool = False,
+        dark: Paths = (),
+        flat: Paths = (),
+        threads: int | None = None,
+    ) -> None:
+        """Check the options. The plan is made when the first frame comes.
+
+        Args:
+            shape: The rows and columns of every frame.
+
+        Keyword Args:
+            black: The black level, or one for each site.
+            white: The white level.
+            pattern: The filter array, in 4, 16 or 36 letters. It puts a wrong tag right, and has
+                .npy, TIFF, PNG and PGM files and dumps read as mosaics.
+            matrix: From balanced camera RGB to linear sRGB, row by row.
+            bits: The sensor's depth, which sets the white level.
+            size: Read files with no header as frames of this size.
+            packing: Of a dump: whole bytes for each pixel, or MIPI CSI-2's.
+            stride: From one row of a dump to the next.
+            offset: Before a dump's first row.
+            byte_order: Of a dump's words.
+            quality: The demosaicing model.
+            upscale: Enlarge, before white balance.
+            denoise: Remove noise while demosaicing; 1 is matched to the noise.
+            profile: A profile to use in place of the camera's own.
+            white_balance: camera, auto, daylight, shade, cloudy, flash, tungsten, none, KELVIN or
+                R,G,B gains.
+            tint: From green at −100 to magenta at 100.
+            saturation: From gray at −100 to twice the color at 100.
+            gray_card: Take the balance from this RAW frame of a gray card.
+            gray_region: Take the balance from this part of the gray card frame, or else of the
+                first file.
+            look: Match the camera's own JPEG, or use a fixed curve, or a flat one. Default: camera.
+            exposure: Stops brighter, or set from each picture's content.
+            contrast: About middle gray, from −100 to 100.
+            highlights: From darker at −100 to lighter at 100.
+            shadows: From darker at −100 to lighter at 100.
+            linear: No tone curve, transfer curve or brightening: sensor white is 1.
+            measure: (count − black) / (white − black) as unclipped floats, in camera RGB.
+            color_space: The color space of the result. Default: srgb.
+            depth: Bits a sample; 32 is float. Default: 16, or 32 with --measure.
+            sharpen: Output sharpening; 1 is moderate.
+            crop: Crop to the frame of the camera's own JPEG.
+            orientation: Turn upright, or keep the sensor's rows.
+            resize: Make the long side this many pixels.
+            fix_lens: Correct distortion, vignetting and lateral color.
+            lens: Correct for this lens, in place of the one that the file names.
+            fix_hot_pixels: Find and replace hot and dead pixels.
+            fix_chromatic_aberration: Measure and undo lateral color fringes.
+            dark: A dark frame, or a folder of them, to subtract.
+            flat: A flat frame, or a folder of them, to divide by.
+            threads: How many to use. Default: all cores.
+        """
+
+def stages_for(
+    source: Source | Capture,
+    *,
+    black: float | Sequence[float] | None = None,
+    white: float | None = None,
+    pattern: str | None = None,
+    matrix: Rows | None = None,
+    bits: int | None = None,
+    size: str | Sequence[int] | None = None,
+    packing: Literal["none", "mipi"] = "none",
+    stride: int | None = None,
+    offset: int = 0,
+    byte_order: Literal["little", "big"] = "little",
+    quality: Quality = "standard",
+    upscale: Literal[1, 2] = 1,
+    denoise: float = 0.0,
+    profile: PathName | None = None,
+    white_balance: str | float | Sequence[float] = "camera",
+    tint: float = 0.0,
+    saturation: float = 0.0,
+    gray_card: PathName | None = None,
+    gray_region: Sequence[int] | str | None = None,
+    look: Literal["camera", "standard", "neutral"] | None = None,
+    exposure: float | Literal["auto"] = 0.0,
+    contrast: float = 0.0,
+    highlights: float = 0.0,
+    shadows: float = 0.0,
+    linear: bool = False,
+    measure: bool = False,
+    color_space: ColorSpace | None = None,
+    depth: Literal[8, 16, 32] | None = None,
+    sharpen: float = 0.0,
+    crop: bool = False,
+    orientation: Literal["camera", "sensor"] = "camera",
+    resize: int | None = None,
+    fix_lens: bool = False,
+    lens: str | None = None,
+    fix_hot_pixels: bool = False,
+    fix_chromatic_aberration: bool = False,
+    dark: Paths = (),
+    flat: Paths = (),
     threads: int | None = None,
 ) -> Stages:
     """Read a source as `develop` does, and give its stages to call one by one.
@@ -140,15 +673,33 @@ def stages_for(
         dtype('float32')
 
     Keyword Args:
+        black: The black level, or one for each site.
+        white: The white level.
+        pattern: The filter array, in 4, 16 or 36 letters. It puts a wrong tag right, and has
+            .npy, TIFF, PNG and PGM files and dumps read as mosaics.
+        matrix: From balanced camera RGB to linear sRGB, row by row.
+        bits: The sensor's depth, which sets the white level.
+        size: Read files with no header as frames of this size.
+        packing: Of a dump: whole bytes for each pixel, or MIPI CSI-2's.
+        stride: From one row of a dump to the next.
+        offset: Before a dump's first row.
+        byte_order: Of a dump's words.
         quality: The demosaicing model.
         upscale: Enlarge, before white balance.
         denoise: Remove noise while demosaicing; 1 is matched to the noise.
         profile: A profile to use in place of the camera's own.
-        white_balance: camera, auto, daylight, none, KELVIN or R,G,B gains.
+        white_balance: camera, auto, daylight, shade, cloudy, flash, tungsten, none, KELVIN or
+            R,G,B gains.
+        tint: From green at −100 to magenta at 100.
+        saturation: From gray at −100 to twice the color at 100.
         gray_card: Take the balance from this RAW frame of a gray card.
         gray_region: Take the balance from this part of the gray card frame, or else of the
             first file.
+        look: Match the camera's own JPEG, or use a fixed curve, or a flat one. Default: camera.
         exposure: Stops brighter, or set from each picture's content.
+        contrast: About middle gray, from −100 to 100.
+        highlights: From darker at −100 to lighter at 100.
+        shadows: From darker at −100 to lighter at 100.
         linear: No tone curve, transfer curve or brightening: sensor white is 1.
         measure: (count − black) / (white − black) as unclipped floats, in camera RGB.
         color_space: The color space of the result. Default: srgb.
@@ -156,12 +707,12 @@ def stages_for(
         sharpen: Output sharpening; 1 is moderate.
         crop: Crop to the frame of the camera's own JPEG.
         orientation: Turn upright, or keep the sensor's rows.
+        resize: Make the long side this many pixels.
+        fix_lens: Correct distortion, vignetting and lateral color.
+        lens: Correct for this lens, in place of the one that the file names.
         fix_hot_pixels: Find and replace hot and dead pixels.
         fix_chromatic_aberration: Measure and undo lateral color fringes.
         dark: A dark frame, or a folder of them, to subtract.
         flat: A flat frame, or a folder of them, to divide by.
-        black: The black level, or one for each site.
-        white: The white level.
-        pattern: Read .npy and one-channel TIFF files as mosaics of this pattern.
         threads: How many to use. Default: all cores.
     """

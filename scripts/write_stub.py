@@ -52,7 +52,9 @@ def _spelled_out(function, imports: list[str]) -> ast.FunctionDef:
         for node in _tree(base).body[0].body
         if isinstance(node, ast.AnnAssign)
     }
-    for parameter in list(inspect.signature(function).parameters.values())[len(own) :]:
+    for parameter in inspect.signature(function).parameters.values():
+        if parameter.name not in declared or parameter.name in [each.arg for each in own]:
+            continue
         annotation = declared[parameter.name]
         imports += _imports([annotation], options)
         arguments.kwonlyargs.append(ast.arg(parameter.name, annotation))

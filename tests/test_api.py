@@ -14,7 +14,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import write_stub
+from astropy.io import fits
 from helpers import cli, photograph, scene
+from scipy import ndimage
 
 import rawstage
 
@@ -79,8 +81,22 @@ def test_each_public_function_is_typed_and_has_an_example_that_runs(name, among_
     assert attempted and not failed
 
 
-@pytest.mark.parametrize("page", ["python.md"])
+def write_night(folder):
+    rng = np.random.default_rng(0)
+    stars = np.zeros((192, 192))
+    stars[tuple(rng.integers(10, 182, (2, 60)))] = rng.uniform(0.5, 3, 60)
+    sky = ndimage.gaussian_filter(stars, 1.2) + 0.02
+    for name, light in {"lights": sky, "darks": 0 * sky, "flats": 0 * sky + 0.4}.items():
+        (folder / name).mkdir(parents=True)
+        for index in range(3):
+            counts = 500 + 60000 * np.roll(light, 2 * index, 0) + rng.normal(0, 20, sky.shape)
+            header = fits.Header({"BAYERPAT": "RGGB", "EXPTIME": 30})
+            fits.writeto(folder / name / f"{index}.fits", counts.astype(np.uint16), header)
+
+
+@pytest.mark.parametrize("page", ["python.md", "frames.md"])
 def test_the_recipes_in_the_docs_run(page, among_photos):
+    write_night(Path("night"))
     recipes = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
     assert recipes
     for recipe in recipes:

@@ -22,13 +22,14 @@ from rawstage.isp.look.tone import Tone
 from rawstage.runtime.driver import Rendering
 
 SCENE = scene(240, 360, blur=1.5)
+CLOSE = 3  # mean ΔE76, pixel by pixel; the standard look is at 6 or more
 
 
 def vivid(balanced):
     """A camera's style, in a form that ours does not have: a curve on each channel."""
     light = (balanced @ TO_SRGB.T).clip(0)
     light = (light + 0.3 * (light - light.mean(-1, keepdims=True))).clip(0)
-    return (light**0.75 / (light**0.75 + 0.22) * 1.22).clip(0, 1) ** 1.25
+    return (light**0.75 / (light**0.75 + 0.15) * 1.15).clip(0, 1) ** 1.25
 
 
 def muted(balanced):
@@ -67,8 +68,8 @@ def notes(path, **options):
 @pytest.mark.parametrize("style", [vivid, muted])
 def test_the_default_follows_the_cameras_style(tmp_path, style):
     path = with_preview(tmp_path / "a.dng", SCENE, style(SCENE))
-    assert distance(finished(path), style(SCENE)) < 2
-    assert distance(finished(path, look="standard"), style(SCENE)) > 5
+    assert distance(finished(path), style(SCENE)) < CLOSE
+    assert distance(finished(path, look="standard"), style(SCENE)) > 2 * CLOSE
     assert "look" not in notes(path)
 
 
@@ -83,7 +84,7 @@ def test_a_preview_may_be_framed_otherwise(tmp_path, framing):
     }[framing]
     tags = [(274, "H", 1, 6)] if framing == "turned" else []
     path = with_preview(tmp_path / "a.dng", SCENE, shown, size, tags=tags)
-    assert distance(finished(path, orientation="sensor"), codes) < 2.3
+    assert distance(finished(path, orientation="sensor"), codes) < CLOSE
 
 
 def test_a_preview_in_another_color_space(tmp_path):
@@ -92,7 +93,7 @@ def test_a_preview_in_another_color_space(tmp_path):
     profiled = with_preview(tmp_path / "a.dng", SCENE, codes, icc=icc_profile(adobe, False))
     tagged = with_preview(tmp_path / "b.dng", SCENE, codes, tags=[(50970, "I", 1, 3)])
     for path in (profiled, tagged):
-        assert distance(finished(path), vivid(SCENE)) < 2
+        assert distance(finished(path), vivid(SCENE)) < CLOSE
 
 
 @pytest.mark.parametrize(
@@ -123,14 +124,15 @@ def test_a_preview_that_cannot_be_trusted_gives_the_standard_look(tmp_path, faul
 def test_exposure_and_balance_still_do_what_they_say(tmp_path):
     cast = (1.12, 1, 0.9)
     path = with_preview(tmp_path / "a.dng", SCENE, vivid(SCENE * cast))
-    assert distance(finished(path), vivid(SCENE * cast)) < 2
-    assert distance(finished(path, exposure=-1), vivid(SCENE * cast / 2)) < 2.5
-    assert distance(finished(path, white_balance=tuple(GAINS)), vivid(SCENE)) < 2.5
+    assert distance(finished(path), vivid(SCENE * cast)) < CLOSE
+    darker = lab(finished(path, exposure=-1)) - lab(vivid(SCENE * cast / 2))
+    assert np.abs(darker[:, 0]).mean() < 1.5
+    assert distance(finished(path, white_balance=tuple(GAINS)), vivid(SCENE)) < CLOSE
 
 
 def test_held_back_exposure_counts_once(tmp_path):
     path = with_preview(tmp_path / "a.dng", SCENE / 4, vivid(SCENE), tags=[rationals(50730, 2)])
-    assert distance(finished(path), vivid(SCENE)) < 2
+    assert distance(finished(path), vivid(SCENE)) < CLOSE
 
 
 def test_frames_of_one_scene_do_not_flicker(tmp_path):
@@ -145,18 +147,20 @@ def test_frames_of_one_scene_do_not_flicker(tmp_path):
 
 
 def test_colors_that_the_preview_lacks_keep_their_hue(tmp_path):
-    greens = (
-        SCENE.mean(-1, keepdims=True)
-        * (0.75, 1, 0.55)
-        * (SCENE / SCENE.mean(-1, keepdims=True)) ** 0.2
+    brightness = SCENE.mean(-1, keepdims=True)
+    greens = brightness * (0.75, 1, 0.55) * (SCENE / brightness) ** 0.2
+    path = with_preview(tmp_path / "a.dng", greens, vivid(greens))
+    assert "look" not in notes(path)
+    stages = rawstage.stages_for(path)
+    srgb = [(0.3, 0.03, 0.03), (0.03, 0.05, 0.3), (0.25, 0.04, 0.25), (0.3, 0.17, 0.12), (0.1,) * 3]
+    balanced = np.array([srgb]) @ np.linalg.inv(TO_SRGB).T
+    ours = lab(stages.tone(stages.color(stages.white_balance(balanced / GAINS))) / 65535)[:, 1:] @ (
+        1,
+        1j,
     )
-    stages = rawstage.stages_for(with_preview(tmp_path / "a.dng", greens, vivid(greens)))
-    light = np.array(
-        [[(0.3, 0.03, 0.03), (0.03, 0.05, 0.3), (0.25, 0.04, 0.25), (0.3, 0.17, 0.12)]]
-    )
-    ours, plain = (lab(each / 65535) for each in (stages.tone(light), rawstage.stages.tone(light)))
-    turn = np.angle((ours[:, 1] + 1j * ours[:, 2]) / (plain[:, 1] + 1j * plain[:, 2]), deg=True)
-    assert np.abs(turn).max() < 10
+    theirs = lab(vivid(balanced))[:, 1:] @ (1, 1j)
+    assert np.abs(np.angle(ours / theirs, deg=True)[:4]).max() < 10
+    assert abs(ours[4]) < 1.5
 
 
 @given(

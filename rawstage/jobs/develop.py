@@ -10,14 +10,18 @@ from rawstage.files.read.raw import Source
 from rawstage.jobs.preparation import open_plan
 from rawstage.options import Options, build
 from rawstage.pipeline.order import render
+from rawstage.runtime import forks
 
 
 @with_options(Options)
+@forks.delayed()
 def develop(source: Source | Capture, **options: Any) -> Pixels:
     """Develop one RAW picture, as `convert` would. Fallbacks are named on the "rawstage" logger.
 
     Args:
-        source: A path, bytes, a binary file, an open rawpy image, or what `read` gave.
+        source: A path, bytes, a binary file, an open rawpy image, or what `read` gave. Or an
+            array of counts, with `pattern`, `black` and `white`: a mosaic of [rows, columns], or
+            camera RGB of [rows, columns, 3].
 
     Returns:
         [rows, columns, 3], by default 16-bit sRGB. With `depth=32`, floats with white at 1.

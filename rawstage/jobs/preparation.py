@@ -3,8 +3,9 @@
 import functools
 import os
 import threading
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from rawstage.core.regions import Region, whole
 from rawstage.core.stage import TOO_CLIPPED
 from rawstage.errors import InputError, naming
 from rawstage.files.discovery import frame_files
+from rawstage.files.read.raw import Source
 from rawstage.files.read.sources import read_capture
 from rawstage.isp.geometry import squared
 from rawstage.isp.statistics import Statistics
@@ -22,6 +24,11 @@ from rawstage.pipeline.corrections import NO_MASTERS, Masters
 from rawstage.pipeline.plan import Plan, plan_for
 
 Dated = tuple[tuple[str, int], ...]  # paths, each with the time of its last change
+
+MAX_CLIPPED = 0.5  # of a gray area
+LEAST_LIGHT = 1e-3
+
+Stamped = tuple[tuple[str, int], ...]  # files, each with its time of last change
 
 _measuring = threading.Lock()
 
@@ -51,9 +58,10 @@ def plan_with_masters(capture: Capture, options: Options) -> Plan:
     return plan_for(capture, options, masters(options))
 
 
-def sensor_region(capture: Capture, box: Any) -> Region:
+def sensor_region(capture: Capture, box: Sequence[int]) -> Region:
     """From left, top, width and height in the default output."""
-    (left, top, width, height), flip = box, capture.flip
+    left, top, width, height = box
+    flip = capture.flip
     size = squared(capture.size, capture.pixel_aspect)
     shown = orient_region(whole(size), size, flip).size
     if min(width, height) < 2 or top + height > shown[0] or left + width > shown[1]:
@@ -63,7 +71,7 @@ def sensor_region(capture: Capture, box: Any) -> Region:
     return Region(*np.r_[np.floor(edges[:2]), np.ceil(edges[2:] - 1e-6)].astype(int).tolist())
 
 
-def with_measured_balance(options: Record, first: Any) -> Record:
+def with_measured_balance(options: Record, first: Source | Capture) -> Record:
     """The options with plain gains in place of a gray card or region."""
     if not (options.gray_card or options.gray_region):
         return options
@@ -72,7 +80,8 @@ def with_measured_balance(options: Record, first: Any) -> Record:
         capture = read_capture(source, options.overrides)
         rows, columns = capture.size
         region = Region(rows // 4, columns // 4, rows - rows // 4, columns - columns // 4)
-        region = sensor_region(capture, options.gray_region) if options.gray_region else region
+        if options.gray_region:
+            region = sensor_region(capture, cast(Sequence[int], options.gray_region))
         card = Statistics.of(
             capture.pixels,
             capture.cfa,
@@ -80,13 +89,13 @@ def with_measured_balance(options: Record, first: Any) -> Record:
             region,
         )
         color = card.unclipped.mean(0, float)
-        if np.mean(card.clip_mask >= TOO_CLIPPED) > 0.5 or color.min() < 1e-3:
+        if np.mean(card.clip_mask >= TOO_CLIPPED) > MAX_CLIPPED or color.min() < LEAST_LIGHT:
             raise InputError("the gray area is clipped or too dark to take a balance from")
     gains = tuple(np.round(color[1] / color, 5).tolist())
     return replace(options, white_balance=gains, gray_card=None, gray_region=None)
 
 
-def open_plan(source: Any, options: Options) -> Plan:
+def open_plan(source: Source | Capture, options: Options) -> Plan:
     with naming(source):
         capture = read_capture(source, options.overrides)
     return plan_with_masters(capture, with_measured_balance(options, capture))

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rawstage.core.arrays import Gains, Matrix
-from rawstage.core.camera_color import CameraColor, Illuminant, blend
+from rawstage.core.camera_color import CameraColor, Illuminant
 from rawstage.core.capture import Capture
-from rawstage.core.records import Chart, warmth
+from rawstage.core.records import Chart
 from rawstage.isp.color.balance import camera_gains, chosen_gains, tinted
 from rawstage.isp.statistics import Statistics
 from rawstage.options import Options
+from rawstage.pipeline.charted import chart_share, matrix_for
 
 
 @dataclass(frozen=True)
@@ -22,16 +23,6 @@ class Coloring:
     to_srgb: Matrix  # from balanced camera RGB
     charted: bool  # the matrix was measured on a chart
     notes: tuple[str, ...]
-
-
-def matrix_for(camera: CameraColor, charts: tuple[Chart, ...], gains: Gains) -> Matrix:
-    """To sRGB, under the illuminant that these gains balance. Charts overrule the camera."""
-    if not charts:
-        return camera.to_srgb(gains)
-    ordered = sorted(charts, key=lambda chart: chart.warmth)
-    return blend(
-        warmth(gains), [chart.warmth for chart in ordered], [chart.to_srgb for chart in ordered]
-    )
 
 
 def _for_monochrome(options: Options) -> Coloring:
@@ -46,6 +37,8 @@ def coloring_for(
     if capture.is_monochrome:
         return _for_monochrome(options)
     camera = capture.color
+    if options.matrix is not None:
+        charts = ()
     if charts and not camera.illuminants:
         coolest = min(charts, key=lambda chart: chart.warmth)
         daylight = Illuminant.balanced_by(np.array(coolest.gains), coolest.to_srgb)
@@ -60,5 +53,6 @@ def coloring_for(
         notes.append(fallback)
     if not camera.illuminants and not options.measure:
         notes.append("no color matrix: taking the camera's primaries for sRGB's")
+    charted = chart_share(camera, charts, shot_gains if choice == "none" else gains) > 0
     gains = tinted(gains, options.tint / 100)
-    return Coloring(camera, shot_gains, shot_to_srgb, gains, to_srgb, bool(charts), tuple(notes))
+    return Coloring(camera, shot_gains, shot_to_srgb, gains, to_srgb, charted, tuple(notes))

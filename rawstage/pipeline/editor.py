@@ -6,7 +6,7 @@ from rawstage.core.arrays import Floats, Pixels
 from rawstage.core.camera_color import CameraColor, Illuminant
 from rawstage.core.stage import Stage
 from rawstage.files.write.dng import EditorSettings
-from rawstage.isp.color.balance import Scale
+from rawstage.isp.color.balance import Limit, Scale
 from rawstage.isp.color.matrix import Transform
 from rawstage.options import Options
 from rawstage.pipeline import finish
@@ -31,7 +31,8 @@ def _white_level(plan: Plan) -> int:
     if peak < NEAR_CLIPPING * plan.corrections.saturation:
         return FULL_SCALE
     gains = plan.coloring.gains
-    return int(FULL_SCALE / min(gains.max() / gains.min(), MAX_ROOM))
+    room = gains.max() / gains.min() / plan.corrections.headroom()
+    return int(FULL_SCALE / np.clip(room, 1, MAX_ROOM))
 
 
 def _stored_scale(plan: Plan, white: int) -> float:
@@ -42,11 +43,9 @@ def _stored_scale(plan: Plan, white: int) -> float:
 def editor_highlights(plan: Plan) -> list[Stage]:
     """Rebuilt under the balance, which is then taken off again."""
     gains = plan.coloring.gains
-    return [
-        Scale(gains),
-        finish.highlights(plan),
-        Scale(_stored_scale(plan, _white_level(plan)) / gains),
-    ]
+    scale = _stored_scale(plan, _white_level(plan))
+    stages = [Scale(gains), finish.highlights(plan), Scale(scale / gains)]
+    return stages if plan.options.output_depth == 32 else [*stages, Limit()]
 
 
 def editor_settings(plan: Plan) -> EditorSettings:

@@ -7,17 +7,27 @@ from rawstage.core.stage import Stage
 from rawstage.isp.color.highlights import Highlights
 from rawstage.isp.color.matrix import Transform
 from rawstage.isp.color.transfer import Encode
+from rawstage.isp.look.gain_table import LocalGain
 from rawstage.isp.look.looks import STANDARD, Look
 from rawstage.isp.look.relight import Relight
 from rawstage.isp.look.sharpen import Sharpen
 from rawstage.isp.look.tone import Tone
 from rawstage.options import Options
 from rawstage.pipeline.plan import Plan
+from rawstage.pipeline.styling import to_prophoto
 
 
 def highlights(plan: Plan) -> Stage:
     size = plan.enlarged(plan.capture.size)
     return Highlights(plan.statistics, plan.coloring.gains, plan.corrections.saturation, size)
+
+
+def gain_table(plan: Plan) -> list[Stage]:
+    """A phone's local tone mapping, where there is one."""
+    table = plan.capture.gain_table
+    if table is None or plan.options.linear:
+        return []
+    return [LocalGain(table, to_prophoto(plan.coloring.to_srgb, plan.capture), plan.scale)]
 
 
 def color_matrix(plan: Plan) -> Stage:

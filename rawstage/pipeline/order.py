@@ -57,7 +57,7 @@ def steps_for(plan: Plan) -> Steps:
         return camera_rgb._replace(highlights=editor_highlights(plan))
     return camera_rgb._replace(
         white_balance=[Scale(gains)],
-        highlights=[finish.highlights(plan)],
+        highlights=[finish.highlights(plan), *finish.gain_table(plan)],
         color=[finish.color_matrix(plan)],
         tone=finish.tone(options, plan.styling.look, plan.styling.white),
     )

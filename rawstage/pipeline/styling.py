@@ -4,17 +4,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rawstage.core.arrays import Gains
+from rawstage.core.arrays import Floats, Gains, Matrix
 from rawstage.core.capture import NO_PREVIEW, Capture
+from rawstage.core.regions import whole
+from rawstage.core.spaces import SPACES, SRGB
 from rawstage.core.stage import TOO_CLIPPED
 from rawstage.isp.look.exposure import automatic_gain
+from rawstage.isp.look.fitting import Scene
+from rawstage.isp.look.gain_table import LocalGain
 from rawstage.isp.look.looks import FIXED_LOOKS, NEUTRAL, STANDARD, Look
 from rawstage.isp.look.matching import UnfitPreview, match
 from rawstage.isp.statistics import Statistics
 from rawstage.options import Options
 from rawstage.pipeline.coloring import Coloring
+from rawstage.runtime.driver import Rendering
 
 CONTROLS = ("contrast", "saturation", "highlights", "shadows")
+LEAST_TABLE_GAIN = 1 / 16
 
 
 @dataclass(frozen=True)
@@ -27,37 +33,57 @@ class Styling:
     notes: tuple[str, ...] = ()
 
 
-def _blown_level(look: Look, gains: Gains, saturation: float) -> float:
-    """What a pixel is rebuilt to if all its channels are clipped, as far as the look reaches."""
-    return float(np.clip(gains.max() * saturation, saturation, look.reach))
+def _blown_level(look: Look, capture: Capture, gains: Gains, saturation: float) -> float:
+    """What a pixel becomes if all its channels are clipped, as far as the look reaches."""
+    level = min(gains.max() * saturation, look.reach)
+    if capture.gain_table:
+        level *= max(capture.gain_table.gains[..., -1].min(), LEAST_TABLE_GAIN)
+    return float(level)
+
+
+def _with_gain_table(colors: Floats, to_srgb: Matrix, capture: Capture) -> Floats:
+    """`colors` are camera RGB on an even grid over the capture."""
+    table = capture.gain_table
+    if table is None:
+        return colors
+    pitch = np.divide(capture.size, colors.shape[:2])
+    origin = np.add(table.origin, 0.5) / pitch - 0.5
+    table = replace(table, origin=tuple(origin), spacing=tuple(table.spacing / pitch))
+    small = Rendering(colors, [LocalGain(table, to_prophoto(to_srgb, capture))])
+    return small.region(whole(colors.shape)).values.transpose(1, 2, 0)
+
+
+def to_prophoto(to_srgb: Matrix, capture: Capture) -> Matrix:
+    """To the light that a gain table is looked up by."""
+    return 2**capture.baseline_exposure * SRGB.to(SPACES["prophoto"]) @ to_srgb
 
 
 def _matched(
     capture: Capture, statistics: Statistics, coloring: Coloring, saturation: float
 ) -> tuple[Look, Gains]:
-    """The camera's look, and apart from it its change to the balance, so that white stays white."""
+    """At the camera's own balance and exposure, whatever the options ask for."""
     if isinstance(capture.preview, str):
         raise UnfitPreview(capture.preview or NO_PREVIEW)
     gains = coloring.shot_gains / coloring.shot_gains.min()
-    to_srgb = coloring.shot_to_srgb
     baseline = 2**capture.baseline_exposure
-    light = (statistics.colors * gains) @ (baseline * to_srgb.T)
-    clipped = statistics.clip_mask >= TOO_CLIPPED
+    colors = _with_gain_table(statistics.colors, coloring.shot_to_srgb * gains, capture)
+    scene = Scene(
+        light=(colors * (baseline * gains).astype(np.float32)).transpose(2, 0, 1),
+        to_srgb=coloring.shot_to_srgb,
+        white=baseline * _blown_level(STANDARD, capture, gains, saturation),
+        balanced_as_shot=capture.color.as_shot is not None,
+    )
     rows, columns = capture.size
     aspect = columns * capture.pixel_aspect / rows
-    white = baseline * _blown_level(STANDARD, gains, saturation)
-    look = match(light, clipped, capture.preview, aspect, white)
-    gray = np.linalg.solve(look.matrix @ to_srgb, np.ones(3))  # in balanced camera RGB
-    if gray.min() <= 0:
-        raise UnfitPreview("no balance gives the preview")
-    matrix = look.matrix @ (to_srgb * gray) @ np.linalg.inv(to_srgb)
-    return replace(look, gain=look.gain / gray[1], matrix=matrix), gray[1] / gray
+    return match(scene, statistics.clip_mask >= TOO_CLIPPED, capture.preview, aspect)
 
 
-def _unfinished(options: Options, exposure: float) -> Styling:
+def _unfinished(capture: Capture, options: Options, exposure: float) -> Styling:
     asked = [name for name in ("look", *CONTROLS, "sharpen") if getattr(options, name)]
-    notes = (f"linear output takes no {' or '.join(asked)}",) if asked else ()
-    return Styling(None, NEUTRAL, exposure, 1.0, np.ones(3), notes)
+    notes = [f"linear output takes no {' or '.join(asked)}"] if asked else []
+    if capture.gain_table and options.for_editor:
+        notes.append("left out the DNG's gain table, which is part of its look")
+    return Styling(None, NEUTRAL, exposure, 1.0, np.ones(3), tuple(notes))
 
 
 def _default_look(capture: Capture, options: Options, coloring: Coloring) -> str:
@@ -78,13 +104,19 @@ def styling_for(
     saturation: float,
 ) -> Styling:
     if options.exposure == "auto":
-        exposure = white = automatic_gain(statistics, coloring.gains)
+        seen = statistics
+        if options.finishes:
+            seen = replace(
+                seen,
+                colors=_with_gain_table(seen.colors, coloring.to_srgb * coloring.gains, capture),
+            )
+        exposure = white = automatic_gain(seen, coloring.gains)
     else:
         baseline = 1.0 if options.linear else 2**capture.baseline_exposure
         exposure = baseline * 2**options.exposure
         white = max(exposure, baseline)  # brighter is rolled off; darker turns white to gray
     if not options.finishes:
-        return _unfinished(options, exposure)
+        return _unfinished(capture, options, exposure)
 
     name = options.look or _default_look(capture, options, coloring)
     look = FIXED_LOOKS.get(name, STANDARD)
@@ -102,5 +134,5 @@ def styling_for(
             if options.white_balance == "camera" and not capture.is_monochrome:
                 balance = camera_balance
     look = look.adjusted(options.contrast / 100, options.saturation / 100)
-    white *= _blown_level(look, coloring.gains * balance, saturation)
+    white *= _blown_level(look, capture, coloring.gains * balance, saturation)
     return Styling(name, look, exposure, white, balance, tuple(notes))

@@ -66,3 +66,12 @@ class Clip(Stage):
     def apply(self, patch: Patch, region: Region) -> Patch:
         patch.values.clip(0, 1, patch.values)
         return patch
+
+
+class Limit(Stage):
+    """Dims any pixel that has a channel above 1 until it fits, which keeps its hue."""
+
+    def apply(self, patch: Patch, region: Region) -> Patch:
+        if patch.values.max() > 1:
+            np.divide(patch.values, patch.values.max(0).clip(1), patch.values)
+        return patch

@@ -89,16 +89,17 @@ def _tone(rgb: Floats, count: int, terms: Terms) -> None:
         green = _times(terms.there[1], first, second, third)
         blue = _times(terms.there[2], first, second, third)
         others = maximum(maximum(red, green), terms.glow_from)
-        glow = (maximum(others, blue) - terms.glow_from) * GLOW
+        glare = maximum(others, blue) - terms.glow_from
         green = multiply_add(maximum(blue - others, 0.0), BLUE_GLOW, green)
         low = minimum(minimum(red, green), blue)
         high = maximum(maximum(red, green), blue)
-        dimmest = minimum(low + glow, high)
+        # A color outside the gamut has further to go, and stays outside for spaces that are wider.
+        outside = minimum(low, 0.0) / maximum(high, TINY)
+        dimmest = minimum(multiply_add(glare, GLOW - outside, low), high)
         top = _curve(high, terms)
         base = _curve(dimmest, terms)
         purity = (top - base) / (top + TINY)
         base = base - base * purity * terms.vividness
-        # A color outside the gamut stays outside it, for output spaces that are wider.
         base = multiply_add(minimum(dimmest, 0.0), top / maximum(high, TINY), base)
         scale = 1.0 / (high - low + TINY)
         twist = purity * terms.twist
