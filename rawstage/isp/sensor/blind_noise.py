@@ -6,6 +6,7 @@ those that it avoids. Noise is independent between the two, so the choice does n
 Whatever detail is left can only add to it, so the fit follows the lowest of the measurements.
 """
 
+import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from rawstage.core.cfa import Cfa
 from rawstage.core.regions import whole
 from rawstage.core.stage import CLIPPING_STARTS
 from rawstage.isp.sensor.sampling import strips, windows
+from rawstage.runtime import forks
 from rawstage.runtime.driver import Rendering
 
 SIDE = 12  # of a patch: whole squares of every pattern
@@ -32,6 +34,8 @@ PLAIN = 1.2  # coarse variance over fine: up to this, a patch holds only noise
 LEAK = 0.4  # past that, the fine variance grows about as this power of the ratio
 LEAST_ERROR = 0.03
 USUAL_READ_ELECTRONS = 4  # decides between a and b, where the picture has too few levels
+
+_limiting_blas = threading.Lock()  # so that each caller puts back the limit that the user had
 
 
 class Points(NamedTuple):
@@ -107,9 +111,14 @@ def _points(signal: Floats, variance: Floats, knee: float) -> Points:
 
 def photo_points(leveled: Rendering, cfa: Cfa) -> Points | None:
     """Of a mosaic with black at 0. None if too little of it can be measured."""
+    from threadpoolctl import threadpool_limits
+
     if min(leveled.shape[:2]) < SIDE:
         return None
-    signal, variance = _bands(_patches(leveled), cfa)
+    patches = _patches(leveled)
+    # On a busy machine, BLAS's threads wait on one another, and take a hundred times as long.
+    with forks.delayed(), _limiting_blas, threadpool_limits(1, "blas"):
+        signal, variance = _bands(patches, cfa)
     if signal.shape[1] < LEAST_PATCHES:
         return None
     knee = np.quantile(signal[0], 0.1) + np.sqrt(np.median(variance))
