@@ -1,56 +1,98 @@
-"""Whole runs, through the command line and Python, beside a plain rawpy script."""
+"""Whole runs, through the command line and Python, beside a rawpy script on every core."""
 
 import contextlib
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import psutil
-from synthetic.dng import rationals, write_dng
-from synthetic.shrinking import rggb
+from synthetic.dng import write_dng
 
 import rawstage
+from benchmarks import inputs
+from benchmarks.inputs import tiled
 from benchmarks.scenes import table, with_noise
 
 TIERS = ("fast", "standard", "best")
 RAWSTAGE = (sys.executable, "-m", "rawstage")
-PLAIN_SCRIPT = """
-import sys, pathlib, rawpy, tifffile
+POOLED_SCRIPT = """
+import multiprocessing, os, pathlib, sys
+os.environ["OMP_NUM_THREADS"] = "1"
+import rawpy, tifffile
 source, out = map(pathlib.Path, sys.argv[1:])
 out.mkdir()
-for path in source.iterdir():
+def convert(path):
     with rawpy.imread(str(path)) as raw:
         picture = raw.postprocess(use_camera_wb=True, output_bps=16)
     tifffile.imwrite(out / f"{path.stem}.tif", picture)
+with multiprocessing.get_context("fork").Pool() as pool:
+    pool.map(convert, sorted(source.iterdir()), 1)
 """
+DEVELOPING = """
+import sys, time, rawstage
+rawstage.develop(sys.argv[1], quality=sys.argv[2], threads=1)
+start = time.process_time()
+for _ in range(int(sys.argv[3])):
+    rawstage.develop(sys.argv[1], quality=sys.argv[2], threads=1)
+print("seconds", time.process_time() - start)
+"""
+SMALL = (480, 640)
+USUAL = (4000, 6000)
 FOLDERS = {
-    "0.3 MP": (1, 480, 640),
-    "24 MP": (1, 4000, 6000),
-    "100 MP": (1, 8700, 11600),
-    "240 MP": (1, 12650, 18976),
-    "8 × 24 MP": (8, 4000, 6000),
-    "200 × 0.3 MP": (200, 480, 640),
-    "1000 × 0.3 MP": (1000, 480, 640),
+    "0.3 MP": (1, SMALL, inputs.dng()),
+    "24 MP": (1, USUAL, inputs.dng()),
+    "100 MP": (1, (8700, 11600), inputs.dng()),
+    "240 MP": (1, (12650, 18976), inputs.dng()),
+    "8 × 24 MP": (8, USUAL, inputs.dng()),
+    "8 × 24 MP, lossless JPEG, with previews": (8, USUAL, inputs.like_a_camera),
+    "200 × 0.3 MP": (200, SMALL, inputs.dng()),
 }
-# A camera and lens for which lensfun has all three corrections.
-KNOWN_LENS = {
-    "make": "Canon",
-    "model": "Canon EOS 6D",
-    "tags": [(42036, "s", 0, "EF24-105mm f/4L IS USM"), rationals(37386, 24), rationals(33437, 4)],
+OPTIONS = [
+    {},
+    {"quality": "best"},
+    {"upscale": 2},
+    {"denoise": 1},
+    {"denoise": 1, "quality": "best"},
+    {"look": "neutral"},
+    {"contrast": 20, "saturation": 20, "tint": 10},
+    {"highlights": -50, "shadows": 50},
+    {"sharpen": 1},
+    {"fix_hot_pixels": True},
+    {"fix_chromatic_aberration": True},
+    {"fix_lens": True},
+    {"lens": "Canon EF 24-105mm f/4L IS USM"},
+    {"resize": 2048},
+    {"compression": "deflate"},
+    {"format": "dng"},
+    {"format": "dng", "compression": "lossless"},
+    {"format": "dng", "depth": 32},
+    {"format": "jpeg"},
+    {"format": "jpeg", "jpeg_quality": 80},
+]
+BARE = {"pattern": "RGGB", "bits": 14, "black": 512}
+DUMP = {"pattern": "RGGB", "bits": 12, "size": "6000x4000", "packing": "mipi"}
+KINDS = {
+    "lossless JPEG DNG, `--look camera`": (inputs.like_a_camera, {"look": "camera"}),
+    "lossless JPEG DNG, `--look standard`": (inputs.like_a_camera, {"look": "standard"}),
+    "JPEG XL DNG": (inputs.dng(storage=inputs.JPEG_XL), {}),
+    "X-Trans DNG": (inputs.dng(inputs.XTRANS), {}),
+    "quad Bayer DNG": (inputs.dng(inputs.QUAD), {}),
+    "`--pattern mono`": (inputs.dng(), {"pattern": "mono"}),
+    "dump, `--size 6000x4000 --bits 12 --packing mipi`": (inputs.mipi_dump, DUMP),
+    "FITS": (inputs.fits, BARE),
+    "16-bit PNG": (inputs.png, BARE),
+    "TIFF of 12 pages of 2 MP": (inputs.twelve_pages, BARE),
 }
-
-
-def tiled(raw: Path, rows: int, columns: int) -> np.ndarray:
-    mosaic = rggb(rawstage.read(raw))
-    mosaic = mosaic[: len(mosaic) // 2 * 2, : mosaic.shape[1] // 2 * 2][:rows, :columns]
-    return np.pad(mosaic, ((0, rows - len(mosaic)), (0, columns - mosaic.shape[1])), "wrap")
+SAMPLES_A_SECOND = 400
 
 
 def best_time(work: Callable[[], object], tidy: Callable[[], object] = lambda: None) -> float:
@@ -79,50 +121,97 @@ def peak_memory(*words: object) -> float:
     return peak / 2**20
 
 
-def _fill(folder: Path, raw: Path, count: int, rows: int, columns: int) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
-    mosaic = tiled(raw, rows, columns)
-    for index in range(count):
-        write_dng(folder / f"{index}.dng", np.roll(mosaic, 2 * index, 0), **KNOWN_LENS)
-
-
-def conversions(raw: Path) -> None:
+@contextlib.contextmanager
+def _folders(
+    mosaic: np.ndarray, write: inputs.Writer, count: int = 1
+) -> Iterator[tuple[Path, Path]]:
+    """One that holds these files, and the path of one to convert them to."""
     with tempfile.TemporaryDirectory() as scratch:
-        source, out, rows = Path(scratch, "in"), Path(scratch, "out"), {}
-        convert, tidy = (*RAWSTAGE, "convert", source, "-o", out), partial(shutil.rmtree, out)
-        for name, shape in FOLDERS.items():
-            _fill(source, raw, *shape)
-            memory = f"{peak_memory(*convert):.0f}"
-            tidy()
-            runs = [partial(command, sys.executable, "-c", PLAIN_SCRIPT, source, out)]
-            runs += [partial(command, *convert, "--quality", "fast"), partial(command, *convert)]
-            runs += [partial(rawstage.convert, source, out)]
-            rows[name] = [*(best_time(each, tidy) for each in runs), memory]
-        table(
-            ["", "rawpy script", "`fast`", "`standard`", "`standard` from Python", "peak MB"], rows
-        )
-        _fill(source, raw, *FOLDERS["24 MP"])
-        rows = {}
-        for flags in (
-            "--quality standard",
-            "--quality best",
-            "--upscale 2",
-            "--denoise 1",
-            "--sharpen 1",
-            "--fix-hot-pixels",
-            "--fix-chromatic-aberration",
-            "--fix-lens",
-            "--resize 2048",
-            "--compression deflate",
-            "--format dng",
-            "--format dng --compression lossless",
-            "--format jpeg",
-        ):
-            seconds = best_time(partial(command, *convert, *flags.split()), tidy)
-            rows[f"`{flags}`"] = [seconds, f"{peak_memory(*convert, *flags.split()):.0f}"]
-            tidy()
-        table(["24 MP", "seconds", "peak MB"], rows)
+        source = Path(scratch, "in")
+        source.mkdir()
+        for index in range(count):
+            write(source / str(index), np.roll(mosaic, 2 * index, 0))
+        yield source, Path(scratch, "out")
+
+
+def _flags(options: dict) -> list[str]:
+    words = []
+    for name, value in options.items():
+        words.append("--" + name.replace("_", "-"))
+        if value is not True:
+            words.append(str(value))
+    return words
+
+
+def _timed(source: Path, out: Path, options: dict) -> list[float | str]:
+    """Seconds from the command line and from Python, and the command's memory."""
+
+    def from_python() -> None:
+        for result in rawstage.convert(source, out, **options):
+            assert result.status == "converted", result
+
+    words = (*RAWSTAGE, "convert", source, "-o", out, *_flags(options))
+    tidy = partial(shutil.rmtree, out)
+    memory = peak_memory(*words)
+    tidy()
+    return [
+        best_time(partial(command, *words), tidy),
+        best_time(from_python, tidy),
+        f"{memory:.0f}",
+    ]
+
+
+def folders(raw: Path, names: Iterable[str] = FOLDERS) -> None:
+    rows = {}
+    for name in names:
+        count, size, write = FOLDERS[name]
+        with _folders(tiled(raw, *size), write, count) as (source, out):
+            peer = partial(command, sys.executable, "-c", POOLED_SCRIPT, source, out)
+            fast = partial(command, *RAWSTAGE, "convert", source, "-o", out, "--quality", "fast")
+            tidy = partial(shutil.rmtree, out)
+            rows[name] = [best_time(peer, tidy), best_time(fast, tidy), *_timed(source, out, {})]
+    table(["", "pooled rawpy", "`fast`", "`standard`", "`standard` from Python", "peak MB"], rows)
+
+
+def features(raw: Path, options: Iterable[dict] = OPTIONS, kinds: Iterable[str] = KINDS) -> None:
+    mosaic = tiled(raw, *USUAL)
+    rows = {}
+    with _folders(mosaic, inputs.dng()) as (source, out):
+        for each in options:
+            name = f"`{shlex.join(_flags(each))}`" if each else "the defaults"
+            rows[name] = _timed(source, out, each)
+    for name in kinds:
+        write, needed = KINDS[name]
+        with _folders(mosaic, write) as (source, out):
+            rows[name] = _timed(source, out, needed)
+    table(["One 24 MP file", "command", "from Python", "peak MB"], rows)
+
+
+def _held_and_spent(path: Path, quality: str, times: int) -> np.ndarray:
+    """Seconds with the GIL held in a whole process, and CPU seconds in `times` calls."""
+    stacks = path.with_suffix(".txt")
+    spy = ["py-spy", "record", "--gil", "--nonblocking", "-f", "raw", "-o", stacks]
+    program = [sys.executable, "-c", DEVELOPING, path, quality, times]
+    words = map(str, [*spy, "-r", SAMPLES_A_SECOND, "--", *program])
+    printed = subprocess.run(list(words), capture_output=True, text=True).stdout
+    samples, missed = map(int, re.findall(r"Samples: (\d+) Errors: (\d+)", printed)[0])
+    spent = float(re.findall(r"seconds (\S+)", printed)[0])
+    return np.array([(samples + missed) / SAMPLES_A_SECOND, spent])
+
+
+def serial_share(raw: Path, times: int = 12) -> None:
+    """Needs py-spy. A run of no calls is subtracted, which leaves out the imports."""
+    rows = {}
+    with _folders(tiled(raw, *USUAL), inputs.dng()) as (source, _):
+        for quality in TIERS[:2]:
+            spied = partial(_held_and_spent, source / "0.dng", quality)
+            held, spent = (spied(times) - spied(0)) / times
+            rows[f"`{quality}`"] = [
+                f"{1e3 * spent:.0f}",
+                f"{1e3 * held:.0f}",
+                f"{held / spent:.1%}",
+            ]
+    table(["`develop` at 24 MP", "CPU ms", "ms with the GIL held", "share"], rows)
 
 
 def start_and_vectors(raw: Path) -> None:
