@@ -25,6 +25,8 @@ from rawstage.runtime.pixels import write_pixels
 DEFAULT_BLOCK = (128, 512)
 BLOCKS_AHEAD = 12  # for each thread
 
+_Step = tuple[Stage, Region, Region]  # with what it needs, and what it makes
+
 
 def _assemble(region: Region, parts: list[Patch]) -> Patch:
     def join(name: str, neutral: int) -> Any:
@@ -43,46 +45,60 @@ def _assemble(region: Region, parts: list[Patch]) -> Patch:
 
 
 class _Segment:
+    """Stages that run back to back on each block. This is the Python that threads take turns at."""
+
     def __init__(self, source: "Pixels | _Segment") -> None:
-        self.source = source
-        self.stages: list[Stage] = []
-        self.sizes: list[Size] = [
-            source.sizes[-1] if isinstance(source, _Segment) else source.shape[:2]
-        ]
+        self.source: Pixels | _Segment
+        self.size: Size  # of the result
+        if isinstance(source, _Segment):
+            self.source = source
+            self.size = source.size
+        else:
+            self.source = np.atleast_3d(source).transpose(2, 0, 1)
+            self.size = source.shape[:2]
         self.block: Size | None = None
+        # From the last stage to the first, with the bounds of its input unless it is pointwise.
+        self._backward: list[tuple[Stage, Region | None]] = []
 
     def append(self, stage: Stage) -> "_Segment":
         if self.block and not stage.pointwise:
             return _Segment(self).append(stage)
-        self.stages.append(stage)
-        self.sizes.append(stage.size(self.sizes[-1]))
+        self._backward.insert(0, (stage, None if stage.pointwise else whole(self.size)))
+        self.size = stage.size(self.size)
         self.block = self.block or stage.block
         return self
 
     def blocks(self, region: Region) -> Iterator[Region]:
-        return region.blocks(self.sizes[-1], self.block or DEFAULT_BLOCK)
+        return region.blocks(self.size, self.block or DEFAULT_BLOCK)
 
-    def regions(self, region: Region) -> list[Region]:
-        """What is read, then what each stage makes."""
-        regions = [region]
-        for stage, size in zip(self.stages[::-1], self.sizes[-2::-1], strict=True):
-            regions.append(stage.needs(regions[-1]).overlap(whole(size)))
-        return regions[::-1]
+    def route(self, region: Region) -> tuple[Region, list[_Step]]:
+        """What must be read to make this region, and the steps from there."""
+        steps: list[_Step] = []
+        for stage, bounds in self._backward:
+            if bounds is None:
+                steps.append((stage, region, region))
+            else:
+                needed = stage.needs(region)
+                steps.append((stage, needed, region))
+                region = needed.overlap(bounds)
+        return region, steps[::-1]
 
-    def make(self, regions: list[Region], parts: list[Future[Patch]]) -> Patch:
+    def make(self, region: Region, parts: list[Future[Patch]]) -> Patch:
+        read, steps = self.route(region)
         if isinstance(self.source, _Segment):
-            patch = _assemble(regions[0], [part.result() for part in parts])
+            patch = _assemble(read, [part.result() for part in parts])
         else:
-            pixels = np.atleast_3d(self.source[regions[0].slices]).transpose(2, 0, 1)
-            patch = Patch(regions[0], pixels.astype(np.float32, order="C"))
-        for stage, region in zip(self.stages, regions[1:], strict=True):
-            patch = stage.apply(stage.extended(patch, stage.needs(region)), region)
+            patch = Patch(read, self.source[:, *read.slices].astype(np.float32, order="C"))
+        for stage, needed, made in steps:
+            if patch.region != needed:
+                patch = stage.extended(patch, needed)
+            patch = stage.apply(patch, made)
         return patch
 
     def sources(self, region: Region) -> list[tuple["_Segment", Region]]:
         if not isinstance(self.source, _Segment):
             return []
-        return [(self.source, block) for block in self.source.blocks(self.regions(region)[0])]
+        return [(self.source, block) for block in self.source.blocks(self.route(region)[0])]
 
 
 class _Sharing:
@@ -105,9 +121,7 @@ class _Sharing:
         for key in segment.sources(block):
             if key not in self.blocks:
                 source, place = key
-                self.blocks[key] = self.pool.submit(
-                    source.make, source.regions(place), self.claim(*key)
-                )
+                self.blocks[key] = self.pool.submit(source.make, place, self.claim(*key))
             self.readers[key] -= 1
             parts.append(self.blocks[key] if self.readers[key] else self.blocks.pop(key))
         return parts
@@ -129,12 +143,12 @@ class Rendering:
         for stage in self.stages:
             if not stage.idle:
                 self._last = self._last.append(stage)
-        size = self._last.sizes[-1]
+        size = self._last.size
         self.shape = (*orient_region(whole(size), size, self.flip).size, self.channels)
 
     def region(self, region: Region) -> Patch:
         """Part of the unturned result, made on this thread. For stages that need no grid."""
-        return self._last.make(self._last.regions(region), [])
+        return self._last.make(region, [])
 
     @forks.delayed()
     def array(self, out: Pixels | None = None) -> NDArray[Any]:
@@ -159,13 +173,14 @@ class Rendering:
     def _finish(
         self, block: Region, parts: list[Future[Patch]], band: NDArray[Any], left: int
     ) -> None:
-        values = self._last.make(self._last.regions(block), parts).values
-        turned = orient(values.transpose(1, 2, 0), self.flip).transpose(2, 0, 1)
-        write_pixels(np.ascontiguousarray(turned), band, left)
+        values = self._last.make(block, parts).values
+        if self.flip:
+            values = orient(values.transpose(1, 2, 0), self.flip).transpose(2, 0, 1)
+        write_pixels(np.ascontiguousarray(values), band, left)
 
     def _run(self, allocate: Callable[[int, int], Pixels]) -> Iterator[NDArray[Any]]:
         pool = thread_pools.pool(self.threads)
-        size = self._last.sizes[-1]
+        size = self._last.size
         places = sorted(
             (orient_region(b, size, self.flip), b) for b in self._last.blocks(whole(size))
         )
@@ -176,7 +191,7 @@ class Rendering:
         pending = deque[tuple[Pixels, list[Future[None]]]]()
 
         def collect() -> Pixels:
-            for task in pending[0][1]:
+            for task in reversed(pending[0][1]):  # the last ends last, so this wakes but once
                 task.result()
             return pending.popleft()[0]
 

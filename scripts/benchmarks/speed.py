@@ -38,12 +38,10 @@ with multiprocessing.get_context("fork").Pool() as pool:
     pool.map(convert, sorted(source.iterdir()), 1)
 """
 DEVELOPING = """
-import sys, time, rawstage
-rawstage.develop(sys.argv[1], quality=sys.argv[2], threads=1)
-start = time.process_time()
-for _ in range(int(sys.argv[3])):
+import sys, rawstage
+while True:
     rawstage.develop(sys.argv[1], quality=sys.argv[2], threads=1)
-print("seconds", time.process_time() - start)
+    print(flush=True)
 """
 SMALL = (480, 640)
 USUAL = (4000, 6000)
@@ -92,7 +90,7 @@ KINDS = {
     "16-bit PNG": (inputs.png, BARE),
     "TIFF of 12 pages of 2 MP": (inputs.twelve_pages, BARE),
 }
-SAMPLES_A_SECOND = 400
+SAMPLES_A_SECOND = 1000
 
 
 def best_time(work: Callable[[], object], tidy: Callable[[], object] = lambda: None) -> float:
@@ -187,31 +185,26 @@ def features(raw: Path, options: Iterable[dict] = OPTIONS, kinds: Iterable[str] 
     table(["One 24 MP file", "command", "from Python", "peak MB"], rows)
 
 
-def _held_and_spent(path: Path, quality: str, times: int) -> np.ndarray:
-    """Seconds with the GIL held in a whole process, and CPU seconds in `times` calls."""
-    stacks = path.with_suffix(".txt")
-    spy = ["py-spy", "record", "--gil", "--nonblocking", "-f", "raw", "-o", stacks]
-    program = [sys.executable, "-c", DEVELOPING, path, quality, times]
-    words = map(str, [*spy, "-r", SAMPLES_A_SECOND, "--", *program])
-    printed = subprocess.run(list(words), capture_output=True, text=True).stdout
-    samples, missed = map(int, re.findall(r"Samples: (\d+) Errors: (\d+)", printed)[0])
-    spent = float(re.findall(r"seconds (\S+)", printed)[0])
-    return np.array([(samples + missed) / SAMPLES_A_SECOND, spent])
+def _gil_share(path: Path, quality: str, seconds: int) -> float:
+    """One thread works, so that py-spy has a core. A sample that it could not read counts."""
+    program = [sys.executable, "-c", DEVELOPING, path, quality]
+    with psutil.Popen(program, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        process.stdout.readline()
+        spy = ["py-spy", "record", "--gil", "--nonblocking", "-o", path.with_suffix(".svg")]
+        spy += ["-p", process.pid, "-r", SAMPLES_A_SECOND, "-d", seconds]
+        before = sum(process.cpu_times()[:2])
+        printed = subprocess.run(list(map(str, spy)), capture_output=True, text=True).stdout
+        spent = sum(process.cpu_times()[:2]) - before
+        process.kill()
+    samples, unread = map(int, re.findall(r"Samples: (\d+) Errors: (\d+)", printed)[0])
+    return (samples + unread) / SAMPLES_A_SECOND / spent
 
 
-def serial_share(raw: Path, times: int = 12) -> None:
-    """Needs py-spy. A run of no calls is subtracted, which leaves out the imports."""
-    rows = {}
+def serial_share(raw: Path, seconds: int = 15) -> None:
+    """Needs py-spy, and the right to attach it to a process."""
     with _folders(tiled(raw, *USUAL), inputs.dng()) as (source, _):
-        for quality in TIERS[:2]:
-            spied = partial(_held_and_spent, source / "0.dng", quality)
-            held, spent = (spied(times) - spied(0)) / times
-            rows[f"`{quality}`"] = [
-                f"{1e3 * spent:.0f}",
-                f"{1e3 * held:.0f}",
-                f"{held / spent:.1%}",
-            ]
-    table(["`develop` at 24 MP", "CPU ms", "ms with the GIL held", "share"], rows)
+        shares = [f"{_gil_share(source / '0.dng', tier, seconds):.1%}" for tier in TIERS]
+    table(["", *(f"`{tier}`" for tier in TIERS)], {"CPU time with the GIL held": shares})
 
 
 def start_and_vectors(raw: Path) -> None:
