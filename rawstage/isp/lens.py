@@ -22,7 +22,7 @@ Places = NDArray[np.complex128]  # [1 or 3 colors, rows, columns]
 Mapping = Callable[[Places], Places]
 
 GAIN_POINTS = 129
-MESH_CELLS = 192  # along the long side. Interpolating within one is right to 0.05 pixels at 24 MP
+MESH_CELLS = 128  # along the long side. Interpolating within one is right to 0.05 pixels at 24 MP
 PHASES = 1024  # places are rounded to this part of a pixel, to look their weights up
 REACH = 3  # of the interpolation, with a pixel to spare
 _WEIGHTS = cubic_weights(np.arange(PHASES) / PHASES)
