@@ -45,8 +45,10 @@ def coloring_for(
         camera = replace(camera, illuminants=(daylight,))
     choice = options.white_balance
     shot_gains, fallback = camera_gains(camera, statistics)
-    shot_to_srgb = matrix_for(camera, charts, shot_gains)
     gains = chosen_gains(choice, camera, statistics)
+    if fallback and isinstance(choice, tuple):  # gains that are given say more than any guess
+        shot_gains = gains / gains[1]
+    shot_to_srgb = matrix_for(camera, charts, shot_gains)
     to_srgb = shot_to_srgb if choice in ("camera", "none") else matrix_for(camera, charts, gains)
     notes = []
     if fallback and choice == "camera" and not options.measure:
