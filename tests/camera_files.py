@@ -131,10 +131,10 @@ def small_arw(level):
     return _arw(tile, 64, sensor, "ILCE-7RM5")
 
 
-def padded_arw(width, height):
-    """Of 192×128 stored pixels, of which the camera says that fewer are picture."""
+def padded_arw(tags):
+    """Of 192×128 stored pixels, of which these tags say that fewer are picture."""
     tile = lossless_jpeg([3000 - 2**15] * 4 + [0] * 4 * (32 * 32 - 1), 32, 32, [0x11] * 4)
-    return _arw(tile, 64, {0x7038: (LONG, [width, height])}, "ILCE-1M2")
+    return _arw(tile, 64, {259: (SHORT, 6)} | tags, "ILCE-1M2")
 
 
 def raf(counts, black, corner=(0, 0), aspect=None):

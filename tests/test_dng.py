@@ -193,7 +193,7 @@ def illuminant_data(kind, name):
 @pytest.mark.parametrize("index", range(3))
 def test_each_of_three_custom_illuminants_gets_its_own_matrix(tmp_path, kind, index):
     names = ("D65", "A", "FL2")
-    matrices = DAYLIGHT + np.random.default_rng(1).normal(0, 0.03, (3, 3, 3))
+    matrices = DAYLIGHT + np.random.default_rng(1).normal(0, 0.01, (3, 3, 3))
     tags = []
     for name, matrix, codes in zip(
         names,

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rawstage.core.arrays import Floats, Gains, Matrix
-from rawstage.core.spaces import D65, SRGB, Chromaticity, kelvin_of, to_xyz
+from rawstage.core.spaces import D50, D65, SRGB, Chromaticity, kelvin_of, to_xyz
 
 D65_KELVIN = 6504.0
 _MAX_GAIN_RATIO = 100
 _LEAST_NEUTRAL = 1 / 50  # of the strongest channel, however odd the white
-_WHITE_ITERATIONS = 16
+_WHITE_ITERATIONS = 30
 _LEAST_CHROMATICITY = 0.2
 # The DNG SDK's measure of how far apart two whites are, and the weight that it lets go.
 _WARMEST_KELVIN = 1500
@@ -108,7 +108,7 @@ class CameraColor:
 
     def white_for(self, gains: Gains) -> Chromaticity:
         """The white depends on the matrix, and the matrix on the white."""
-        white = D65
+        white = D50
         for _ in range(_WHITE_ITERATIONS if len(self.illuminants) > 1 else 1):
             xyz = np.linalg.solve(self.xyz_to_camera(white), 1 / gains).clip(1e-6)
             earlier = white

@@ -63,7 +63,7 @@ class Description(TypedDict, total=False):
     lens_distortion: bool  # whether a DNG has a warp
     lens_correction: str
     noise_profile: dict[str, tuple[float, float, float]] | None
-    look: str
+    look: str | None  # None for linear output
     profile: str
     notes: list[str]
 

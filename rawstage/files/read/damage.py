@@ -15,7 +15,7 @@ _LEAST_BYTES = 1024
 _SAMPLED_ROWS = 512
 _RUN = 32  # pixels in a row, which noise never takes to zero all together
 _SAFE_BYTES = 64  # zeros that may still belong to the last pixels
-_ABRUPT = 0.9
+_WELL_LIT = 0.8  # the share of a row that is not 0
 _ZERO_FILLED = "damaged: part of the sensor data is all zeros, as a copy that stopped leaves it"
 
 
@@ -50,8 +50,8 @@ def _fades_to_black(capture: Capture, affected: Mask) -> bool:
     if len(rows_with_light) < 2:
         return True
     before, last = lit[rows_with_light[-2:]]
-    above_the_zeros = before[np.flatnonzero(last)[-1] + 1 :]
-    return len(above_the_zeros) < _RUN // 4 or above_the_zeros.mean() < _ABRUPT
+    lost = np.count_nonzero(before & ~last)
+    return bool(before.mean() < _WELL_LIT or lost < _RUN // 4 + np.count_nonzero(~before))
 
 
 def check_for_zeros(

@@ -25,6 +25,8 @@ _COLUMN_INTERLEAVE = 52547
 _SUBTILE_BLOCK_SIZE = 50974
 _GOPRO_VC5 = 9
 _JPEG_START = b"\xff\xd8"
+_JPEG_END = b"\xff\xd9"
+_LOST_END = bytes(256)
 _JPEG_LOSSLESS_FRAME = 0xC3
 _JPEG_FRAMES = range(0xC0, _JPEG_LOSSLESS_FRAME + 1)
 _JPEG_SCAN = 0xDA
@@ -41,6 +43,8 @@ _PIXELS_FOR_A_THREAD = 2**20
 def _holds_jpeg(segment: bytes, samples: int) -> bool:
     """Whether the markers lead to a frame of so many samples, and to a scan that could fill it."""
     if not segment.startswith(_JPEG_START):
+        return False
+    if segment.endswith(_LOST_END) and not segment.rstrip(b"\0").endswith(_JPEG_END):
         return False
     place = len(_JPEG_START)
     needed = None

@@ -227,7 +227,7 @@ def capture_of(raw: RawPy, given: Cfa | None = None, corrects: bool = False) -> 
     cfa = None if indexes is None else _cfa(raw, indexes, given)
     if indexes is not None and cfa:
         capture = _mosaic(raw, cfa, indexes, color, corrects)
-    elif indexes is None and raw.num_colors == 3:
+    elif raw.raw_type == rawpy.RawType.Stack and raw.num_colors == 3:
         capture = _three_colors(raw, color)
     else:
         capture = _demosaiced(raw, color)

@@ -19,7 +19,7 @@ _PENTAX_SETTINGS_BYTES = range(11, 25)  # longer ones are laid out otherwise
 _SONY_IMAGE_SIZE = 0x7038
 _FUJIFILM_SENSOR = 0xF000
 _FUJIFILM_BLACK = 0xF00A
-_FUJIFILM_ASPECT = 0x115  # height and width
+_FUJIFILM_ASPECT = 0x115
 _SAME_SHAPE = 0.98
 _HIGH_EFFICIENCY = b"\xff\x10\xff\x50"  # how a JPEG XS stream begins
 
@@ -50,14 +50,18 @@ def _is_balanced(data: bytes, capture: Capture) -> bool:
 
 def _without_sonys_padding(capture: Capture, pages: list[TiffPage]) -> Capture:
     """Lossless files are padded to whole tiles. LibRaw trims only the models that it knows."""
-    for page in pages:
-        stated = page.tags.valueof(_SONY_IMAGE_SIZE)
-        if page.is_tiled and np.shape(stated) == (2,) and min(stated) > 0:
-            area = whole(stated[::-1]).overlap(whole(capture.size))
-            return replace(
-                capture, pixels=np.ascontiguousarray(capture.pixels[area.slices]), masked=None
-            )
-    return capture
+    page = next((page for page in pages if page.is_tiled), None)
+    if page is None:
+        return capture
+    size = page.tags.valueof(_SONY_IMAGE_SIZE)
+    origin, cropped = (page.tags.valueof(name) for name in ("DefaultCropOrigin", "DefaultCropSize"))
+    untrimmed = capture.size == (page.imagelength, page.imagewidth)
+    if size is None and untrimmed and np.shape(origin) == np.shape(cropped) == (2,):
+        size = np.add(cropped, np.multiply(2, origin))  # the crop has an even rim
+    if np.shape(size) != (2,) or min(size) < 2:
+        return capture
+    pixels = np.ascontiguousarray(capture.pixels[: size[1], : size[0]])
+    return replace(capture, pixels=pixels, masked=None)
 
 
 def _with_fujifilms_black(capture: Capture, data: bytes) -> Capture:
@@ -72,7 +76,7 @@ def _with_fujifilms_black(capture: Capture, data: bytes) -> Capture:
 
 def _with_fujifilms_aspect(capture: Capture, data: bytes) -> Capture:
     """The camera's JPEG may be a square or wide cut from the middle of the frame."""
-    ratio = np.frombuffer(raf_record(data, _FUJIFILM_ASPECT)[:4].ljust(4, b"\0"), ">u2")
+    ratio = np.sort(np.frombuffer(raf_record(data, _FUJIFILM_ASPECT)[:4].ljust(4, b"\0"), ">u2"))
     frame = capture.crop if capture.crop and min(capture.crop.size) > 0 else whole(capture.size)
     if not ratio.all():
         return capture
@@ -91,4 +95,6 @@ def with_makers_facts(capture: Capture, data: bytes, pages: list[TiffPage]) -> C
         capture = replace(capture, bad_pixels=pixels_equal_to(capture.pixels, 0))
     if capture.cfa and data.startswith(b"FUJIFILM"):
         capture = _with_fujifilms_aspect(_with_fujifilms_black(capture, data), data)
-    return _without_sonys_padding(capture, pages)
+    if capture.metadata.camera.make.upper().startswith("SONY"):
+        capture = _without_sonys_padding(capture, pages)
+    return capture

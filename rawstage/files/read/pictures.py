@@ -38,7 +38,9 @@ def _read_tiff(stream: io.BytesIO) -> Picture:
     if page.photometric not in (0, 1, kinds.RGB, kinds.PALETTE, kinds.YCBCR):
         raise FileError("only gray and RGB pictures can be read, not CMYK or Lab")
     if sum(not each.aspage().is_reduced for each in tiff.pages[:8]) > 1:
-        raise FileError("the TIFF has several pages; save each as a file")
+        raise FileError(
+            "the TIFF has several pages; save each as a file, or for sensor frames give --pattern"
+        )
     pixels = page.asarray()
     pixels = np.atleast_3d(np.moveaxis(pixels, 0, -1) if page.axes.startswith("S") else pixels)
     if page.photometric == kinds.PALETTE and page.colormap is not None:

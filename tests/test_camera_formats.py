@@ -8,7 +8,7 @@ import pytest
 import rawpy
 from camera_files import X_TRANS, counts_of, iiq, nef, orf, padded_arw, pef, raf, small_arw
 from helpers import cli, flat, scene
-from maker_files import OPAQUE
+from maker_files import LONG, OPAQUE
 from synthetic.dng import GAINS, mosaic_of
 
 import rawstage
@@ -76,8 +76,11 @@ def test_phase_one_is_a_mosaic_with_its_black_off():
         np.testing.assert_allclose([middle(data), middle(raw)], 0.02, rtol=0.03)
 
 
-def test_sonys_padding_is_trimmed():
-    assert rawstage.develop(padded_arw(160, 100)).shape == (100, 160, 3)
+@pytest.mark.parametrize(
+    "tags", [{0x7038: (LONG, [160, 100])}, {50719: (LONG, [8, 4]), 50720: (LONG, [144, 92])}]
+)
+def test_sonys_padding_is_trimmed(tags):
+    assert rawstage.develop(padded_arw(tags)).shape == (100, 160, 3)
 
 
 @pytest.mark.parametrize("corner", [(0, 0), (21, 8)])
