@@ -15,7 +15,6 @@ from rawstage.multiframe.formation import Optics
 from rawstage.multiframe.limits import SCALES, Limit, largest_supported, limit
 from rawstage.options import MergeOptions, PathName, Paths, checked, number
 
-LEAST_DEVIATION = 1e-6
 
 
 class Row(TypedDict):
@@ -107,8 +106,7 @@ def limits(
         shifts[0] = 0
         blur = options.blur or 0.0
         notes = []
-    floored = max(deviation, LEAST_DEVIATION)
-    rows = [limit(Optics(scale, blur, width), shifts, floored) for scale in SCALES]
+    rows = [limit(Optics(scale, blur, width), shifts, deviation) for scale in SCALES]
     if plot is not None:
         _plot(rows, Path(plot), overwrite)
     return Limits(

@@ -14,6 +14,7 @@ from rawstage.multiframe.formation import Optics
 SCALES = (1, 1.5, 2, 3, 4, 6, 8)
 CONTRAST = 0.06  # of the range: the RMS step between neighboring pixels in a detailed scene
 MIN_RECOVERED = 0.25
+LEAST_NOISE = 1e-6  # with none at all, the equations are singular
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ def operator(optics: Optics, pixels: int, shifts: Floats) -> Floats:
 def limit(optics: Optics, shifts: Floats, noise: float) -> Limit:
     """Scenes are taken to have the spectrum of natural ones, which falls as 1 / frequency²."""
     optics = Optics(round(optics.scale * 4) / 4, optics.blur, optics.width)
+    noise = max(noise, LEAST_NOISE)
     pixels = 8 if optics.scale <= 3 else 4
     constraints = operator(optics, pixels, shifts)
     side = round(pixels * optics.scale)

@@ -43,9 +43,8 @@ def _rows(text: str) -> list[tuple[int, list[str]]]:
         rows = [shlex.split(line.replace("'", ""), comments=True) for line in lines]
     else:
         # Decimal commas and titles mislead csv.Sniffer; a table has its delimiter on every row.
-        marks = [
-            mark for mark in "\t;|," if sum(line.count(mark) > 1 for line in lines) >= PATCHES // 2
-        ]
+        enough = min(PATCHES, len(lines)) / 2
+        marks = [mark for mark in "\t;|," if sum(line.count(mark) > 1 for line in lines) >= enough]
         rows = (
             list(csv.reader(lines, delimiter=marks[0], skipinitialspace=True))
             if marks
@@ -81,8 +80,8 @@ def _columns(header: list[str]) -> tuple[str, list[int]] | None:
     for kind, names, leader in (
         ("lab", folded, "a"),
         ("XYZ", exact, "Z"),
-        ("xyY", exact, "x"),
         ("xyz", folded, "z"),
+        ("xyY", exact, "x"),
         ("rgb", folded, "g"),
     ):
         if set(kind) <= set(names):
