@@ -30,7 +30,8 @@ from rawstage.jobs.pictures import doubling, rendered, visible_color, write_enla
 from rawstage.jobs.preparation import open_plan, plan_with_masters
 from rawstage.jobs.prior import declared
 from rawstage.jobs.reruns import stamped_notes
-from rawstage.multiframe.burst import SAME_EXPOSURE, Shot, align_burst, picture_noise
+from rawstage.multiframe.burst import Shot, align_burst, picture_noise
+from rawstage.multiframe.comparison import SAME_EXPOSURE
 from rawstage.multiframe.stacking import Stack
 from rawstage.options import MergeOptions, Paths
 from rawstage.pipeline.order import render, steps_for

@@ -14,7 +14,7 @@ from rawstage.core.records import Noise
 from rawstage.core.regions import Region, Size
 from rawstage.core.stage import CLIPPING_STARTS, TOO_CLIPPED, Patch, Stage
 from rawstage.errors import InputError
-from rawstage.multiframe.comparison import Fit, Overview, compare, completed
+from rawstage.multiframe.comparison import SAME_EXPOSURE, Fit, Overview, compare, completed
 from rawstage.multiframe.filters import box, convolved, gaussian, smoothed, stretched
 from rawstage.multiframe.motion import Motion
 from rawstage.runtime import threads
@@ -27,7 +27,6 @@ MIN_SHARPNESS = 0.88
 LARGE = 2_000_000  # pictures with more pixels are registered at half size, as mosaics always are
 FULL_SIZE_TAPS = gaussian(0.8, 5)
 HALF_SIZE_TAPS = gaussian(1.95, 10)
-SAME_EXPOSURE = 1.1  # frames within this ratio are not a bracket
 MAX_AT_ONCE = 4  # frames being registered, each of which takes memory
 
 

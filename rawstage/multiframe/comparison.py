@@ -10,10 +10,10 @@ from rawstage.core.cfa import Sample
 from rawstage.core.regions import whole
 from rawstage.multiframe.filters import largest_nearby
 from rawstage.multiframe.motion import Motion, inside, warped
-from rawstage.multiframe.registration import register
+from rawstage.multiframe.registration import TOUCHED, register
 
 TOE = np.float32(0.002)  # keeps the slope of the tones finite at black
-TOUCHED = 0.02  # the share of clipped neighbors from which a value is only a lower bound
+SAME_EXPOSURE = 1.1  # frames within this ratio are not a bracket
 MAX_GAIN = 2.0**14
 MIN_OVERLAP = 0.2
 MIN_POINTS = 30  # for any statistic
@@ -85,10 +85,13 @@ def _rough_gain(first: Overview, frame: Overview) -> float:
     return float(np.clip(ours / theirs, 1 / MAX_GAIN, MAX_GAIN)) if min(ours, theirs) > 0 else 1.0
 
 
-def _registered(first: Overview, frame: Overview) -> Motion:
-    """Both are cut off at the lower of their peaks, so that they clip alike."""
-    ceiling = np.minimum(*(each.colors.max((1, 2), keepdims=True) for each in (first, frame)))
-    return register(*(_tones(np.minimum(each.colors, ceiling).mean(0)) for each in (first, frame)))
+def _registered(first: Overview, frame: Overview, rough: float) -> Motion:
+    """Both are cut off at the lower of their peaks, so that they clip about alike."""
+    both = (first, frame.scaled(rough))
+    ceiling = np.minimum(*(each.colors.max((1, 2), keepdims=True) for each in both))
+    ours, theirs = (_tones(np.minimum(each.colors, ceiling).mean(0)) for each in both)
+    is_bracket = max(rough, 1 / rough) > SAME_EXPOSURE
+    return register(ours, theirs, (first.clipped, frame.clipped) if is_bracket else None)
 
 
 def _gain(first: Overview, frame: Overview, usable: Mask, rough: float) -> float:
@@ -141,16 +144,21 @@ def _weights(first: Overview, frame: Overview, contrast: Floats, noise_share: fl
     return (2 - excess.clip(1, 2)) ** 2
 
 
-def _laplacian(plane: Floats) -> Floats:
+def _slope_and_laplacian(plane: Floats) -> tuple[Floats, Floats]:
     """At the pixels that `_thinned` takes."""
     plane = np.pad(plane, 1, "edge")
     sides = (plane[:-2, 1:-1], plane[2:, 1:-1], plane[1:-1, :-2], plane[1:-1, 2:])
-    return 4 * _thinned(plane[1:-1, 1:-1]) - sum(map(_thinned, sides))
+    up, down, left, right = map(_thinned, sides)
+    laplacian = 4 * _thinned(plane[1:-1, 1:-1]) - up - down - left - right
+    return np.hypot(down - up, right - left), laplacian
 
 
-def _sharpness(grays: list[Floats], busy: Mask, variances: list[Floats]) -> float:
+def _sharpness(grays: list[Floats], usable: Mask, variances: list[Floats]) -> float:
     """Each is given the other's noise too, so that the quieter does not pass for the softer."""
-    ours, theirs = (np.mean(_laplacian(each)[busy] ** 2) for each in grays)
+    slopes, laplacians = zip(*map(_slope_and_laplacian, grays), strict=True)
+    slope = np.add(*slopes)
+    busy = usable & (slope >= np.quantile(slope[usable], 0.7))
+    ours, theirs = (np.mean(each[busy] ** 2) for each in laplacians)
     our_noise, their_noise = (LAPLACIAN_NOISE * each[busy].mean() for each in variances)
     floor = (our_noise + their_noise) / 2 + 1e-9
     return float(np.sqrt((theirs + our_noise + floor) / (ours + their_noise + floor)))
@@ -165,7 +173,7 @@ def _likeness(grays: list[Floats], usable: Mask, variance: float) -> float:
 def compare(first: Overview, frame: Overview) -> Fit | None:
     """None if the two have too little in common to be compared."""
     rough = _rough_gain(first, frame)
-    motion = _registered(first, frame.scaled(rough))
+    motion = _registered(first, frame, rough)
     places = motion.forward.places(whole(motion.size))
     shared = inside(places, motion.size, -0.5)
     first = first.moved(places)
@@ -187,10 +195,8 @@ def compare(first: Overview, frame: Overview) -> Fit | None:
     level = thin[0].colors
     per_tone = min(noise_share, 1) / (4 * len(level) * (level.mean(0).clip(0) + TOE))
     variances = [each.variance(level).mean(0) * per_tone for each in thin]
-    both_contrasts = _thinned(contrast)
-    busy = usable & (both_contrasts >= np.quantile(both_contrasts[usable], 0.8))
     likeness = _likeness(grays, usable, float(np.add(*variances)[usable].mean()))
-    sharpness = _sharpness(grays, busy, variances)
+    sharpness = _sharpness(grays, usable, variances)
     return Fit(motion, gain, weights.astype(np.uint8), likeness, sharpness, noise_share)
 
 

@@ -1,5 +1,7 @@
 """Finds where each part of a frame lies in the first frame."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import fft, ndimage
 
@@ -19,17 +21,36 @@ TILE = 16  # local motion has one vector for each tile of this side
 MIN_TILES = 4
 LOCAL_LEVELS = 3
 MAX_LOCAL_STEP = 1.5  # pixels
+TOUCHED = 0.02  # the share of clipped neighbors from which a value is only a lower bound
+MOSTLY = 0.5
 
 
-def pyramid(image: Floats) -> list[Floats]:
+@dataclass(frozen=True)
+class _Level:
+    """Both pictures at one resolution."""
+
+    first: Floats
+    frame: Floats
+    unclipped: list[Mask]  # of each; empty if clipping is of no concern
+
+    @property
+    def size(self) -> Size:
+        return self.frame.shape[0], self.frame.shape[1]
+
+    def shared(self, places: Floats, part: tuple[slice, slice]) -> Mask:
+        """Which pixels of this part of the frame both pictures show, if they lie at `places`."""
+        shared = inside(places, self.size, 1)
+        if self.unclipped:
+            nearest = np.ravel_multi_index(tuple((places + 0.5).astype(int)), self.size, "clip")
+            shared &= self.unclipped[0].take(nearest) & self.unclipped[1][part]
+        return shared
+
+
+def _pyramid(image: Floats) -> list[Floats]:
     levels = [image]
     while max(levels[-1].shape) > COARSEST and min(levels[-1].shape) > NARROWEST:
         levels.append(smoothed(levels[-1], HALVING))
     return levels
-
-
-def _size(image: Floats) -> Size:
-    return image.shape[0], image.shape[1]
 
 
 def _whole_shift(first: Floats, frame: Floats) -> Floats:
@@ -43,13 +64,15 @@ def _whole_shift(first: Floats, frame: Floats) -> Floats:
     return (np.unravel_index(peak, first.shape) + shape // 2 + 1) % shape - shape // 2
 
 
-def _refined(first: Floats, frame: Floats, motion: Motion, steps: int, points: int) -> Motion:
+def _refined(level: _Level, motion: Motion, steps: int, points: int) -> Motion:
     """Gauss-Newton on the global terms, with a gain and offset, discounting what has moved."""
+    frame = level.frame
     step = max(int((frame.size / points) ** 0.5), 1)
-    values = frame[1:-1:step, 1:-1:step]
+    part = np.s_[1:-1:step, 1:-1:step]
+    values = frame[part]
     down = (frame[2::step, 1:-1:step] - frame[:-2:step, 1:-1:step]) / 2
     across = (frame[1:-1:step, 2::step] - frame[1:-1:step, :-2:step]) / 2
-    rows, columns = (each + 1 for each in grid(_size(frame[1:-1, 1:-1]), step))
+    rows, columns = (each + 1 for each in grid((level.size[0] - 2, level.size[1] - 2), step))
     basis = np.array(np.broadcast_arrays(*motion.basis(rows, columns)))
     system = np.concatenate([down * basis, across * basis, [values - values.mean(), basis[0]]])
     system = system.reshape(len(system), -1)
@@ -60,10 +83,10 @@ def _refined(first: Floats, frame: Floats, motion: Motion, steps: int, points: i
     light = np.zeros(2, np.float32)
     for _ in range(steps):
         moved = Motion(motion.size, terms)(rows, columns)
-        shared = inside(moved, motion.size, 0.5).ravel()
+        shared = level.shared(moved, part).ravel()
         if shared.sum() < len(system):
             break
-        misses = (values - sample(first, *moved)).ravel()
+        misses = (values - sample(level.first, *moved)).ravel()
         left = misses - light[0] * system[-2] - light[1]
         variance = (1.5 * np.median(np.abs(left[shared]))) ** 2 + 1e-8
         # Blurred neighbors share their noise, so each counts for an eighth.
@@ -112,9 +135,9 @@ def _tile_moments(first: Floats, frame: Floats, shared: Mask, moments: Floats) -
                     moments[tile_row, tile, i, j] = part.sum()
 
 
-def _with_local(first: Floats, frame: Floats, motion: Motion) -> Motion:
+def _with_local(level: _Level, motion: Motion) -> Motion:
     """One Lucas-Kanade step for each tile. A step within its own uncertainty is not taken."""
-    tiles = (frame.shape[0] // TILE, frame.shape[1] // TILE)
+    tiles = (level.size[0] // TILE, level.size[1] // TILE)
     if min(tiles) < MIN_TILES:
         return motion
     local = np.zeros((2, *tiles), np.float32)
@@ -124,7 +147,8 @@ def _with_local(first: Floats, frame: Floats, motion: Motion) -> Motion:
             ndimage.zoom(old, zoom, new, order=1, mode="nearest", grid_mode=True)
     places = Motion(motion.size, motion.terms, local).forward.places(whole(motion.size))
     moments = np.empty((*tiles, 4, 4))
-    _tile_moments(warped(first[None], places)[0], frame, inside(places, motion.size, 1), moments)
+    shared = level.shared(places, np.s_[:, :])
+    _tile_moments(warped(level.first[None], places)[0], level.frame, shared, moments)
     # Each tile may also have become lighter or darker.
     offsets = moments[..., 0, 3] / moments[..., 0, 0].clip(1)
     moments[..., 3] -= moments[..., 0] * offsets[..., None]
@@ -140,18 +164,26 @@ def _with_local(first: Floats, frame: Floats, motion: Motion) -> Motion:
     return Motion(motion.size, motion.terms, np.moveaxis(total, -1, 0).astype(np.float32))
 
 
-def register(first: Floats, frame: Floats) -> Motion:
-    """From two smooth gray pictures of one size and brightness."""
-    levels = list(zip(pyramid(first), pyramid(frame), strict=True))[::-1]
+def register(first: Floats, frame: Floats, clipped: tuple[Floats, Floats] | None) -> Motion:
+    """From two smooth gray pictures of one size and brightness.
+
+    `clipped` is the share of each one's pixels that is clipped, where they do not clip alike.
+    """
+    planes = map(_pyramid, (first, frame, *(clipped or ())))
+    levels = []
+    for depth, (ours, theirs, *shares) in enumerate(zip(*planes, strict=True)):
+        # Far from the answer, the outlines of highlights help. Near it, they are biased.
+        limit = MOSTLY if depth else TOUCHED
+        levels.append(_Level(ours, theirs, [each < limit for each in shares]))
     terms = np.zeros((2, 6))
-    terms[:, 0] = _whole_shift(*levels[0])
-    motion = Motion(_size(levels[0][0]), terms)
-    for index, (ours, theirs) in enumerate(levels):
-        steps = 4 if index else 20
-        points = POINTS if ours is first else POINTS // 4
-        motion = _refined(ours, theirs, motion.resized(_size(ours)), steps, points)
-    for ours, theirs in levels[-LOCAL_LEVELS:]:
-        motion = motion.resized(_size(ours))
+    terms[:, 0] = _whole_shift(levels[-1].first, levels[-1].frame)
+    motion = Motion(levels[-1].size, terms)
+    for level in reversed(levels):
+        steps = 20 if level is levels[-1] else 4
+        points = POINTS if level is levels[0] else POINTS // 4
+        motion = _refined(level, motion.resized(level.size), steps, points)
+    for level in reversed(levels[:LOCAL_LEVELS]):
+        motion = motion.resized(level.size)
         for _ in range(2):
-            motion = _with_local(ours, theirs, motion)
+            motion = _with_local(level, motion)
     return motion
