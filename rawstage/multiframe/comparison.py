@@ -25,7 +25,7 @@ FLICKER = 0.004
 ALIASING = 0.45
 MAX_EXCESS_NOISE = 4.0  # variance seen over that expected; more is taken for a misfit
 LOWER_QUARTILE = 0.1015  # of the square of a unit normal variable
-LAPLACIAN_NOISE = 2.0  # the variance of an overview's Laplacian over its own, in white noise
+LAPLACIAN_NOISE = 3.0  # the variance of an overview's Laplacian over its own, at most
 
 
 @dataclass(frozen=True)
