@@ -280,3 +280,10 @@ def test_a_dngs_lamps_are_not_magenta_in_darktable(tmp_path):
     settings = ["--core", "--configdir", tmp_path, "--cachedir", tmp_path]
     subprocess.run(["darktable-cli", result.output, tmp_path / "a.png", *settings], check=True)
     assert np.asarray(Image.open(tmp_path / "a.png"))[48, 48, :3].min() > 245
+
+
+def test_the_core_of_a_lamp_is_its_brightest_part_at_any_exposure(tmp_path):
+    radius = np.hypot(*np.mgrid[-128:128, -128:128])[..., None]
+    path = photograph(tmp_path / "a.dng", np.array([0.2, 0.35, 1]) * 40 * 2 ** (-radius / 16))
+    inward = lab(finished(path, exposure=-3)[128, :128])[:, 0]
+    assert (np.maximum.accumulate(inward) - inward).max() < 1

@@ -50,6 +50,9 @@ def _raised(color: Color, lost: Color, red_ratio: Real, blue_ratio: Real) -> Col
     blue_ratio += (ONE - blue_ratio) * doubt
     level = kept_red * red + kept_green * green + kept_blue * blue
     level /= kept_red * red_ratio + kept_green + kept_blue * blue_ratio + TINY
+    # With nothing left, the light is at least what clips them all: a lamp's core outshines its rim.
+    least = max(red / red_ratio, green, blue / blue_ratio)
+    level += min(lost_red, lost_green, lost_blue) * max(least - level, ZERO)
     red += lost_red * max(level * red_ratio - red, ZERO)
     blue += lost_blue * max(level * blue_ratio - blue, ZERO)
     # With no such check, green goes no higher than the others.

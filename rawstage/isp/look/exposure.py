@@ -6,7 +6,7 @@ from rawstage.core.arrays import Gains
 from rawstage.isp.statistics import Statistics
 
 MIDDLE = 0.1  # the light that every look shows as middle gray
-PAPER_WHITE = 0.6
+PAPER_WHITE = 0.75
 MAX_BRIGHT = 2.0
 MAX_STOPS = 10
 # Stops from the darkest to the brightest parts. In a scene with less than the first, nothing tells
