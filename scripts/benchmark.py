@@ -7,10 +7,10 @@ RawTherapee's rows need `rawtherapee-cli`, plots the `plots` extra, and `--deep`
 import argparse
 from pathlib import Path
 
-from benchmarks import adapting, artifacts, enlarging, priors, quality, speed
+from benchmarks import adapting, artifacts, enlarging, look, priors, quality, speed
 from benchmarks.scenes import Scene, photos
 
-NEEDS_RAW = ("demosaicing", "speed", "upscaling", "bursts", "merging")
+NEEDS_RAW = ("demosaicing", "speed", "upscaling", "bursts", "merging", "look", "streams")
 
 
 def main() -> None:
@@ -43,6 +43,8 @@ def main() -> None:
         "adapting": lambda: adapting.run(
             photos(args.learn), sets[args.pictures[0].name], args.deep
         ),
+        "look": lambda: look.looks(args.raw, args.figure),
+        "streams": lambda: look.streams(args.raw[0]),
         "artifacts": lambda: artifacts.run(args.figure),
         "priors": lambda: priors.run(args.faces),
     }[args.what]()
