@@ -4,7 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from rawstage.calibrate.frames import Frames, Group, set_aside
-from rawstage.core.arrays import Floats, Mask
+from rawstage.core.arrays import Floats, Integers, Mask
 from rawstage.core.capture import Capture
 from rawstage.core.cfa import GREEN, Cfa
 from rawstage.core.records import Dark
@@ -71,12 +71,12 @@ def _deviation(differences: Floats, least: float) -> Floats:
     return np.maximum(background(np.abs(differences), 8, step=2) / MEDIAN_DEVIATION, least)
 
 
-def _peaks(plane: Floats, suspects: Mask, height: Floats) -> Mask:
-    """The suspects that are this far above their own neighbors, unlike those on a steep glow."""
-    around = sliding_window_view(np.pad(plane, 1, "edge"), (3, 3))[suspects]
-    peaks = suspects.copy()
-    peaks[suspects] = plane[suspects] - np.median(around.reshape(-1, 9), 1) > height[suspects]
-    return peaks
+def _hot_pixels(master: Floats, excess: Floats) -> Integers:
+    """Those that keep half of their excess over the pixels next door, as a steep glow does not."""
+    suspects = excess > 0
+    around = sliding_window_view(np.pad(master, 1, "reflect"), (3, 3))[suspects]
+    heights = master[suspects] - np.median(around.reshape(-1, 9), 1)
+    return np.argwhere(suspects)[heights > excess[suspects] / 2]
 
 
 def _variance(differences: Floats) -> float:
@@ -92,15 +92,15 @@ def _without_strikes(total: Floats, top: Floats, count: int, noise: float) -> Fl
     return np.where(lead > STRIKE_SIGMAS * _deviation(lead / 2, noise), others, total / count)
 
 
-def _hot_and_black(plane: Floats, span: float) -> tuple[Mask, float]:
-    """The black level is that of the pixels that are neither hot nor in the glow."""
+def _excess_and_black(plane: Floats, span: float) -> tuple[Floats, float]:
+    """How far pixels stand out, or 0 for most; and the level of the others, away from any glow."""
     smooth = background(plane, 8)
     excess = plane - smooth
     usual = spread(excess)
-    limit = np.maximum(HOT_SIGMAS * _deviation(excess, usual), HOT_FLOOR * span)
-    hot = _peaks(plane, excess > limit, limit / 2)
+    ordinary = excess <= np.maximum(HOT_SIGMAS * _deviation(excess, usual), HOT_FLOOR * span)
+    excess[ordinary] = 0
     unlit = smooth <= np.median(smooth[::4, ::4]) + usual
-    return hot, float(plane.mean(dtype=float, where=unlit & ~hot))
+    return excess, float(plane.mean(dtype=float, where=unlit & ordinary))
 
 
 class _Stack:
@@ -128,14 +128,14 @@ class _Stack:
     def dark(self) -> Dark:
         noise = np.sqrt(np.mean(self.variances, 0)).tolist() if self.variances else []
         master = self.total / self.count
-        hot = np.zeros(master.shape, bool)
+        excess = np.empty_like(master)
         blacks = []
         for site in self.sites:
             if self.count >= STRIKE_FRAMES:
                 master[site] = _without_strikes(
                     self.total[site], self.top[site], self.count, max(noise)
                 )
-            hot[site], black = _hot_and_black(master[site], self.span)
+            excess[site], black = _excess_and_black(master[site], self.span)
             blacks.append(black)
         return Dark(
             master=set_aside(master),
@@ -146,7 +146,7 @@ class _Stack:
             frames=self.count,
             black=tuple(blacks),
             read_noise=tuple(noise) or None,
-            hot=np.argwhere(hot),
+            hot=_hot_pixels(master, excess),
         )
 
 

@@ -100,7 +100,7 @@ def _edge(mosaic: Floats, greens: Mask, window: Region, angle: float) -> Edge | 
 
     start = np.quantile(distances(angle, 0, 0), np.mean(values < (low + high) / 2))
     guess = [angle, start, 0, 1, low, high - low]
-    fit = optimize.least_squares(misfit, guess, x_scale="jac", max_nfev=40)
+    fit = optimize.least_squares(misfit, guess, method="lm", x_scale="jac", max_nfev=100)
     angle, offset, bend, blur, _, height = fit.x
     blur = abs(blur) + 1e-3
     degrees = min(np.degrees(angle) % 90, -np.degrees(angle) % 90)
