@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, NotRequired, TypedDict, TypeVar
+from typing import Literal, NotRequired, TypedDict, TypeVar
 
 from rawstage.calibrate.frames import Frames, Progress
 from rawstage.core.identity import Camera, camera_key, camera_name, same_camera
@@ -14,7 +14,6 @@ from rawstage.options import Options, Overrides, PathName, Paths, Rows, build
 from rawstage.profiles import library, storage
 from rawstage.profiles.format import Profile
 
-Figures = dict[str, Any]
 Part = TypeVar("Part")
 
 
@@ -88,12 +87,3 @@ class Session:
         if camera_key(stored.camera) is None:
             saved["note"] = "no camera is named, so this profile applies only through --profile"
         return saved
-
-    def save(
-        self, name: str, camera: Camera, change: Callable[[Profile], Profile], values: Figures
-    ) -> Figures:
-        """`store`, with untyped figures that also go into the report."""
-        values = {**self.store(camera, change), **values}
-        if self.report:
-            self.report.figures(name, values)
-        return values

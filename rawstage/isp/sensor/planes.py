@@ -4,7 +4,6 @@ import numpy as np
 
 from rawstage.core.arrays import Floats, Pixels
 from rawstage.core.capture import Capture
-from rawstage.core.cfa import RGGB
 from rawstage.core.regions import Size
 from rawstage.isp.sensor.levels import Normalize
 from rawstage.runtime.driver import Rendering
@@ -57,7 +56,3 @@ def spread(values: Floats) -> float:
     values = values - np.median(values)
     limit = OUTLIER * np.quantile(np.abs(values), 0.95) / 2
     return float(values[np.abs(values) <= limit].std()) if limit else float(values.std())
-
-
-def sites(mosaic: Floats) -> Floats:
-    return RGGB.planes(mosaic)
