@@ -1,9 +1,11 @@
 """Stores frozen records as a ZIP of one JSON manifest and NumPy arrays. Nothing is pickled."""
 
 import dataclasses
+import functools
 import io
 import json
 import math
+import operator
 import types
 import typing
 import zipfile
@@ -22,6 +24,8 @@ from rawstage.files import atomic
 Record = TypeVar("Record")
 MANIFEST = "manifest.json"
 MAX_MEMBER_BYTES = 2**31 + 2**10
+
+_hints = functools.cache(typing.get_type_hints)
 
 
 def _encode(value: Any, archive: zipfile.ZipFile) -> Any:
@@ -79,7 +83,7 @@ def _opened(path: Path, read: Callable[[zipfile.ZipFile], Record]) -> Record:
 
 
 def _is_array(kind: Any) -> bool:
-    return kind is Any or (typing.get_origin(kind) or kind) in (np.ndarray, NDArray)
+    return (typing.get_origin(kind) or kind) in (np.ndarray, NDArray)
 
 
 def _decode(kind: Any, value: Any, archive: zipfile.ZipFile, path: Path) -> Any:
@@ -94,7 +98,7 @@ def _decode(kind: Any, value: Any, archive: zipfile.ZipFile, path: Path) -> Any:
     if _is_array(kind):
         return _array(archive, value["array"])
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        hints = typing.get_type_hints(kind)
+        hints = _hints(kind)
         return kind(**{k: _decode(hints[k], each, archive, path) for k, each in value.items()})
     if origin is dict:
         return {key: _decode(arguments[1], each, archive, path) for key, each in value.items()}
@@ -108,8 +112,11 @@ def _decode(kind: Any, value: Any, archive: zipfile.ZipFile, path: Path) -> Any:
     return value
 
 
-def load(path: Path, kind: str, version: int, record: type[Record]) -> Record:
-    """Records check themselves as they are built, by raising ValueError."""
+def load(path: Path, kind: str, version: int, record: type[Record], *keys: str) -> Record:
+    """The content, or only the part of it that these keys lead to.
+
+    Records check themselves as they are built, by raising ValueError.
+    """
 
     def read(archive: zipfile.ZipFile) -> Record:
         manifest = json.loads(_member(archive, MANIFEST))
@@ -117,7 +124,8 @@ def load(path: Path, kind: str, version: int, record: type[Record]) -> Record:
             raise ProfileError(f"{path} is not a {kind}")
         if not 1 <= manifest["version"] <= version:
             raise ProfileError(f"{path} has format version {manifest['version']}; upgrade rawstage")
-        return _decode(record, manifest["content"], archive, path)
+        part = functools.reduce(operator.getitem, keys, manifest["content"])
+        return _decode(record, part, archive, path)
 
     return _opened(path, read)
 

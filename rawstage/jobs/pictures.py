@@ -53,7 +53,7 @@ def doubling(pixels: Pixels) -> list[Stage]:
     """Stages that double a gray or RGB picture, leaving values from 0 to 1 in its own encoding."""
     decode = _Decode(pixels.dtype)
     gains = Statistics.of(pixels, None, [decode]).model_gains(np.ones(3), None)
-    model = storage.generic().models["upscale-picture"]
+    model = storage.generic_model("upscale-picture")
     stages = [decode, Upscale(model, FORMATIONS["picture"], gains)]
     if pixels.shape[2] == 1:
         stages.append(_Gray())

@@ -28,7 +28,7 @@ class Chosen:
         return self.path.stem
 
     def model(self, name: str) -> Model:
-        return self.profile.models.get(name) or storage.generic().models[name]
+        return self.profile.models.get(name) or storage.generic_model(name)
 
 
 def user_folder() -> Path:
@@ -85,7 +85,9 @@ def choose(camera: Camera, name: PathName | None = None) -> Chosen:
         if camera_key(own) == key:
             same_body = bool(own.serial) and own.serial == camera.serial
             ranked.append((not same_body, bool(own.serial), order, path))
-    return _for_body(min(ranked)[-1] if ranked else storage.GENERIC, camera, notes, asked=False)
+    if not ranked:  # the generic profile has nothing but models, and each loads when it is needed
+        return Chosen(storage.GENERIC, Profile(), tuple(notes))
+    return _for_body(min(ranked)[-1], camera, notes, asked=False)
 
 
 def install(source: PathName, name: str | None = None, overwrite: bool = False) -> Path:

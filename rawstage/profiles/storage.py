@@ -7,6 +7,7 @@ from pathlib import Path
 
 from rawstage.errors import FileError, ProfileError, cause
 from rawstage.files import archive
+from rawstage.inference.model import Model
 from rawstage.profiles.format import Profile
 
 FORMAT = "rawstage profile"
@@ -31,6 +32,12 @@ def load(path: Path) -> Profile:
 
 def generic() -> Profile:
     return load(GENERIC)
+
+
+@functools.cache
+def generic_model(name: str) -> Model:
+    """Alone, since loading them all would outlast a small file."""
+    return archive.load(GENERIC, FORMAT, VERSION, Model, "models", name)
 
 
 def update(path: Path, change: Callable[[Profile], Profile]) -> Profile:
