@@ -88,7 +88,7 @@ def looks(paths: list[Path], figure: Path | None) -> None:
 
 
 def streams(path: Path) -> None:
-    frame = (tiled(path, (1080, 1920)).clip(0, 1) * 4095).astype(np.uint16)
+    frame = (tiled(path, 1080, 1920).clip(0, 1) * 4095).astype(np.uint16)
     gains = (2, 1, 1.4)
     rows = {}
     for quality in ("fast", "standard"):
