@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks import adapting, artifacts, enlarging, look, priors, quality, speed
 from benchmarks.scenes import Scene, photos
 
-NEEDS_RAW = ("demosaicing", "speed", "upscaling", "bursts", "merging", "look", "streams")
+NEEDS_RAW = ("demosaicing", "noise", "speed", "upscaling", "bursts", "merging", "look", "streams")
 
 
 def main() -> None:
@@ -37,6 +37,7 @@ def main() -> None:
     {
         "demosaicing": lambda: quality.demosaicing(sets, scenes(), args.raw[0], args.figure),
         "speed": lambda: (speed.conversions(args.raw[0]), speed.start_and_vectors(args.raw[0])),
+        "noise": lambda: noise.run(scenes()),
         "upscaling": lambda: enlarging.upscaling(sets, scenes(), args.figure),
         "bursts": lambda: enlarging.bursts(scenes()),
         "merging": lambda: speed.merging(args.raw[0]),
