@@ -31,24 +31,12 @@ def with_segments(path, segments, changes):
     return path
 
 
-def stored_as(path, counts, pattern="RGGB", tags=(), white=WHITE, **layout):
+def stored_as(path, counts, pattern="RGGB", tags=(), white=WHITE, **storage):
     """A DNG whose counts tifffile stores with these of its options."""
     black = 0 if counts.dtype.kind == "f" else BLACK
-    write_dng(path, counts, pattern, counts=counts, tags=tags, black=black, white=white)
-    with tifffile.TiffFile(path) as file:
-        kept = [tag.astuple() for tag in file.pages[0].tags if tag.code > 30000]
-    planes = np.moveaxis(counts, 2, 0) if layout.get("planarconfig") == "separate" else counts
-    tifffile.imwrite(
-        path,
-        planes,
-        photometric="minisblack",
-        metadata=None,
-        extratags=kept,
-        **({"planarconfig": "contig"} if counts.ndim == 3 else {}) | layout,
+    return write_dng(
+        path, counts, pattern, counts=counts, tags=tags, black=black, white=white, storage=storage
     )
-    with tifffile.TiffFile(path, mode="r+") as file:
-        file.pages[0].tags[262].overwrite(32803 if pattern else 34892)
-    return path
 
 
 def _sensor(shape, length, bits=14):

@@ -126,3 +126,13 @@ def test_a_matrix_that_is_built_into_libraw_is_found(samples):
         theirs = raw.postprocess(gamma=(1, 1), output_bps=16, **AS_SHOT) / 65535
     ours = rawstage.develop(path, linear=True) / 65535
     np.testing.assert_allclose(np.median(ours, (0, 1)), np.median(theirs, (0, 1)), rtol=0.03)
+
+
+def test_an_image_that_rawpy_read_from_a_stream_keeps_its_preview_or_says_why_not(samples):
+    path = samples / "raw/nikon-d2h-colorchecker.nef"
+    with path.open("rb") as file, rawpy.imread(file) as raw:
+        for _ in range(2):
+            assert rawstage.read(raw).preview.ndim == 3
+    with path.open("rb") as file, rawpy.imread(file) as raw:
+        raw.unpack()
+        assert "unpacked" in rawstage.read(raw).preview

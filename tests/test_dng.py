@@ -70,7 +70,9 @@ def test_counts_come_back_as_they_were_stored(tmp_path, layout, channels):
 @pytest.mark.parametrize("layout", [{}, {"tile": (32, 48)}])
 def test_planes_that_are_stored_apart(tmp_path, layout):
     counts = random_counts(50, 70, 3)
-    path = stored_as(tmp_path / "a.dng", counts, None, planarconfig="separate", **layout)
+    path = stored_as(
+        tmp_path / "a.dng", np.moveaxis(counts, 2, 0), None, planarconfig="separate", **layout
+    )
     np.testing.assert_array_equal(rawstage.read(path).pixels, counts)
 
 

@@ -86,8 +86,7 @@ def write_dng(
         photometric="rgb" if planes == 3 else "minisblack",
         metadata=None,
         extratags=entries,
-        **layout,
-        **(storage or {}),
+        **layout | (storage or {}),
     )
     with tifffile.TiffFile(path, mode="r+") as file:
         file.pages[0].tags["PhotometricInterpretation"].overwrite(CFA if pattern else LINEAR_RAW)

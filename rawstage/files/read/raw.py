@@ -1,6 +1,7 @@
 """Reads a camera's RAW file into a `Capture`, or says why not."""
 
 import contextlib
+import gc
 import io
 from dataclasses import replace
 
@@ -31,7 +32,12 @@ Source = Stored | Pixels | rawpy.RawPy
 _MAX_PIXEL_ASPECT = 5
 _PHASE_ONE_WHITE = 60000  # and more, with no black level stated
 _SUSPECT_MAGENTA = 1.25
+_UNREACHED = "rawpy cannot get the preview of an image that it has unpacked"
 _SAMPLED_CELLS = 64  # along each side
+
+
+def _given_cfa(overrides: Overrides) -> Cfa | None:
+    return Cfa.named(overrides.pattern) if overrides.pattern else None
 
 
 def _checked(capture: Capture) -> Capture:
@@ -125,7 +131,7 @@ def _decoded(data: bytes, given: Cfa | None) -> tuple[Capture, int]:
 @threads.apart
 def read_raw(data: bytes, overrides: Overrides) -> Capture:
     """Of the overrides, only the pattern is taken in here, where the file's own makes no sense."""
-    given = Cfa.named(overrides.pattern) if overrides.pattern else None
+    given = _given_cfa(overrides)
     by_length = _is_known_by_length(data, overrides)
     capture, end = _decoded(data, given)
     check_for_zeros(data, end, capture, lambda other: _decoded(other, given)[0])
@@ -151,21 +157,35 @@ def _looks_balanced(capture: Capture) -> bool:
     return bool(np.sqrt(red * blue) > _SUSPECT_MAGENTA * green)
 
 
+def _reaches_preview(raw: rawpy.RawPy) -> bool:
+    """rawpy frees a stream's bytes as it unpacks. To look for a preview after that is a crash."""
+    with contextlib.suppress(rawpy.LibRawNonFatalError):
+        raw.dcraw_make_mem_thumb()  # it has been loaded already
+        return True
+    with contextlib.suppress(rawpy.LibRawOutOfOrderCallError):
+        raw.unpack()
+        return True
+    return False
+
+
+def _open_capture(raw: rawpy.RawPy, given: Cfa | None) -> Capture:
+    reaches_preview = _reaches_preview(raw)
+    metadata = read_metadata(b"", raw.other, raw.lens)
+    preview = makers_preview(raw, b"", metadata.adobe_rgb) if reaches_preview else _UNREACHED
+    like_phase_one = raw.white_level > _PHASE_ONE_WHITE and not any(raw.black_level_per_channel)
+    capture = libraw.capture_of(raw, given, like_phase_one and raw.sizes.pixel_aspect == 1)
+    has_counts = libraw.MADE_BY_LIBRAW not in capture.notes and raw.num_colors == 3
+    if has_counts and _looks_balanced(capture) and libraw.takes_for_balanced(raw):
+        capture = replace(capture, color=capture.color.already_balanced())
+    return _checked(replace(capture, metadata=metadata, preview=preview))
+
+
 @threads.apart
 def read_open_image(raw: rawpy.RawPy, overrides: Overrides) -> Capture:
     """With no bytes to tell the maker by, LibRaw is asked wherever the counts give cause."""
-    given = Cfa.named(overrides.pattern) if overrides.pattern else None
+    _kept_alive = gc.get_referents(raw)  # the stream's bytes, which LibRaw reads again later
     with parsing():
         try:
-            like_phase_one = raw.white_level > _PHASE_ONE_WHITE and not any(
-                raw.black_level_per_channel
-            )
-            capture = libraw.capture_of(raw, given, like_phase_one and raw.sizes.pixel_aspect == 1)
-            colored = libraw.MADE_BY_LIBRAW not in capture.notes and raw.num_colors == 3
-            if colored and _looks_balanced(capture) and libraw.takes_for_balanced(raw):
-                capture = replace(capture, color=capture.color.already_balanced())
-            metadata = read_metadata(b"", raw.other, raw.lens)
-            preview = makers_preview(raw, b"", metadata.adobe_rgb)
-            return _checked(replace(capture, metadata=metadata, preview=preview))
+            return _open_capture(raw, _given_cfa(overrides))
         except rawpy.LibRawError as error:
             raise FileError(_refusal(error, [])) from error
