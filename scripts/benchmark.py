@@ -7,7 +7,7 @@ RawTherapee's rows need `rawtherapee-cli`, plots the `plots` extra, and `--deep`
 import argparse
 from pathlib import Path
 
-from benchmarks import adapting, artifacts, enlarging, look, priors, quality, speed
+from benchmarks import adapting, artifacts, enlarging, look, noise, priors, quality, speed
 from benchmarks.scenes import Scene, photos
 
 NEEDS_RAW = ("demosaicing", "noise", "speed", "upscaling", "bursts", "merging", "look", "streams")
