@@ -85,3 +85,19 @@ def test_a_fork_waits_for_other_threads_and_a_thread_outlives_the_main_one(tmp_p
     source = photograph(tmp_path / "a.dng", scene())
     printed = subprocess.check_output([sys.executable, "-c", FORKING, source], timeout=200)
     assert printed.split() == [b"0", b"96", b"128", b"3"]
+
+
+@pytest.mark.parametrize("whole_files", [False, True])
+def test_an_interrupted_call_leaves_no_worker_and_no_part(tmp_path, monkeypatch, whole_files):
+    for n in range(8):
+        photograph(tmp_path / f"{n}.dng", flat(0.1 + n / 100, 600, 900))
+    monkeypatch.setattr(lanes, "_whole_files_pay", lambda *_: whole_files)
+
+    def interrupt(result, total):
+        raise KeyboardInterrupt
+
+    before = psutil.Process().children()
+    with pytest.raises(KeyboardInterrupt):
+        rawstage.convert(tmp_path, tmp_path / "out", progress=interrupt, threads=2)
+    assert {path.suffix for path in (tmp_path / "out").iterdir()} == {".tif"}
+    assert psutil.Process().children() == before

@@ -41,6 +41,7 @@ MANY_FILES = 24  # for each lane: by then a worker has earned back its start
 _importing = threading.Lock()
 
 
+@forks.delayed()
 def _load_the_pipeline() -> None:
     """Numba takes a while to import, and must not be imported by two threads at once."""
     with _importing:
@@ -76,9 +77,11 @@ class Conversion(Job["Capture"]):
 def _decoded_in_worker(
     decoders: decoder.Decoders, options: OutputOptions, attempt: Attempt["Capture"]
 ) -> Result:
-    with decoders.one():  # started first, so that it gets ready while the pipeline loads here
-        threading.Thread(target=_load_the_pipeline, daemon=True).start()
-    return attempt.make(decoders.read(attempt.task.source, options.overrides, attempt.task.frame))
+    with threads.Pool(1) as meanwhile:
+        with decoders.one():  # starts first, and gets ready while the pipeline loads here
+            meanwhile.submit(_load_the_pipeline)
+        capture = decoders.read(attempt.task.source, options.overrides, attempt.task.frame)
+    return attempt.make(capture)
 
 
 def _whole_file(options: OutputOptions, attempt: Attempt["Capture"]) -> Result:
@@ -122,8 +125,10 @@ def run_here(groups: list[list[Task]], job: Conversion) -> Generator[Result, Non
     workers = decoder.Decoders()
     make = partial(_decoded_in_worker, workers, job.options)
     if cores > 1 and _whole_files_pay(len(groups), count, job.options):
-        # Twice its share, so that a worker can use the cores of one that is decoding.
-        job = replace(job, options=replace(job.options, threads=2 * cores // count))
+        share = cores // count
+        if not job.options.threads:
+            share *= 2  # so that a worker can use the cores of one that is decoding
+        job = replace(job, options=replace(job.options, threads=share))
         make = partial(_made_in_worker, workers, job.options)
     lanes = threads.Pool(count)
     try:
@@ -132,6 +137,7 @@ def run_here(groups: list[list[Task]], job: Conversion) -> Generator[Result, Non
     finally:
         lanes.shutdown(wait=False, cancel_futures=True)
         workers.close()
+        lanes.shutdown(cancel_futures=True)  # nothing is written once the run has returned
 
 
 def _convert_group(group: list[Task], job: Conversion) -> list[Result]:

@@ -13,6 +13,7 @@ from typing import BinaryIO, NamedTuple
 
 import xxhash
 
+from rawstage.errors import FileError
 from rawstage.files import atomic
 from rawstage.files.metadata.stamp import BLANK_SEAL, HEAD_BYTES, USUAL_HEAD_BYTES, hash_of_rest
 
@@ -76,6 +77,8 @@ def writing(path: Path, replace: bool) -> Iterator[BinaryIO]:
     with atomic.writing(path, replace) as file:
         yield file
         head = _Head(file)
+        if "".join(head.seal) != BLANK_SEAL:
+            raise FileError(f"cannot write {path}: its metadata is too large")
         seal = _Seal(_length(file), xxhash.xxh3_64_hexdigest(head.before), head.hash_of_whole())
         sealed = head.sealed_with("".join(seal))
         file.seek(0)
