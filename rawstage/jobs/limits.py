@@ -16,7 +16,6 @@ from rawstage.multiframe.limits import SCALES, Limit, largest_supported, limit
 from rawstage.options import MergeOptions, PathName, Paths, checked, number
 
 
-
 class Row(TypedDict):
     """The fields of `Limit`, for one scale."""
 

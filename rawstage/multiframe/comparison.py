@@ -1,6 +1,7 @@
 """Compares a frame with the first: its motion and exposure, and which parts of it still fit."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ from rawstage.core.regions import whole
 from rawstage.multiframe.filters import largest_nearby
 from rawstage.multiframe.motion import Motion, inside, warped
 from rawstage.multiframe.registration import TOUCHED, register
+from rawstage.runtime.jit import kernel
 
 TOE = np.float32(0.002)  # keeps the slope of the tones finite at black
 SAME_EXPOSURE = 1.1  # frames within this ratio are not a bracket
@@ -23,13 +25,12 @@ POINTS = 200_000  # at most, for statistics
 FIT_SIGMAS = 4.5
 FLICKER = 0.004
 ALIASING = 0.45
-MAX_EXCESS_NOISE = 4.0  # variance seen over that expected; more is taken for a misfit
+NOISE_DOUBT = 4.0  # how far the variance that is seen may overrule that which is expected
 LOWER_QUARTILE = 0.1015  # of the square of a unit normal variable
 LAPLACIAN_NOISE = 3.0  # the variance of an overview's Laplacian over its own, at most
 
 
-@dataclass(frozen=True)
-class Overview:
+class Overview(NamedTuple):
     """A frame's colors, smoothed and perhaps halved. The variance of their noise is a · x + b."""
 
     colors: Floats  # [channels, rows, columns]
@@ -44,11 +45,11 @@ class Overview:
 
     def moved(self, places: Floats) -> "Overview":
         clipped = warped(self.clipped[None], places)[0] if self.clipped.any() else self.clipped
-        return replace(self, colors=warped(self.colors, places), clipped=clipped)
+        return self._replace(colors=warped(self.colors, places), clipped=clipped)
 
     def thinned(self) -> "Overview":
         """Some of its pixels, for statistics."""
-        return replace(self, colors=_thinned(self.colors), clipped=_thinned(self.clipped))
+        return self._replace(colors=_thinned(self.colors), clipped=_thinned(self.clipped))
 
     def variance(self, colors: Floats) -> Floats:
         return self.a * colors.clip(0) + self.b
@@ -86,12 +87,13 @@ def _rough_gain(first: Overview, frame: Overview) -> float:
 
 
 def _registered(first: Overview, frame: Overview, rough: float) -> Motion:
-    """Both are cut off at the lower of their peaks, so that they clip about alike."""
-    both = (first, frame.scaled(rough))
-    ceiling = np.minimum(*(each.colors.max((1, 2), keepdims=True) for each in both))
-    ours, theirs = (_tones(np.minimum(each.colors, ceiling).mean(0)) for each in both)
-    is_bracket = max(rough, 1 / rough) > SAME_EXPOSURE
-    return register(ours, theirs, (first.clipped, frame.clipped) if is_bracket else None)
+    """A bracket's frames are cut off at the lower of their peaks, so that they clip about alike."""
+    if max(rough, 1 / rough) < SAME_EXPOSURE:
+        return register(_tones(first.colors.mean(0)), _tones(frame.colors.mean(0) * rough), None)
+    both = (first.colors, frame.colors * rough)
+    ceiling = np.minimum(*(each.max((1, 2), keepdims=True) for each in both))
+    ours, theirs = (_tones(np.minimum(each, ceiling).mean(0)) for each in both)
+    return register(ours, theirs, (first.clipped, frame.clipped))
 
 
 def _gain(first: Overview, frame: Overview, usable: Mask, rough: float) -> float:
@@ -112,16 +114,6 @@ def _gain(first: Overview, frame: Overview, usable: Mask, rough: float) -> float
     return float(np.clip(np.exp(middle), 1 / MAX_GAIN, MAX_GAIN))
 
 
-def _tone_variance(first: Overview, frame: Overview) -> Floats:
-    """Of the difference between the two."""
-    level = np.maximum(first.colors, 0)
-    variance = (first.a + frame.a) / 4 * level
-    variance += (first.b + frame.b) / 4
-    level += TOE
-    variance /= level
-    return variance
-
-
 def _noise_share(first: Overview, frame: Overview, usable: Mask) -> float:
     """From the small differences, since edges and moving things differ for other reasons."""
     middle = (first.colors + frame.colors) / 2
@@ -130,18 +122,35 @@ def _noise_share(first: Overview, frame: Overview, usable: Mask) -> float:
     return float(np.quantile(squares, 0.25)) / LOWER_QUARTILE
 
 
-def _weights(first: Overview, frame: Overview, contrast: Floats, noise_share: float) -> Floats:
-    """0 to 1. Where one has clipped, the other may be brighter by any amount."""
-    differences = _tones(frame.colors) - _tones(first.colors)
-    for limit, each in ((np.minimum, first), (np.maximum, frame)):
-        rows, columns = np.nonzero(each.clipped > TOUCHED)
-        differences[:, rows, columns] = limit(differences[:, rows, columns], 0)
-    allowed = np.sqrt(_tone_variance(first, frame))
-    allowed *= FIT_SIGMAS * np.clip(noise_share, 0.25, MAX_EXCESS_NOISE).item() ** 0.5
-    allowed += FLICKER + ALIASING * contrast
-    differences /= allowed
-    excess = largest_nearby(np.abs(differences, differences).max(0), 2)
-    return (2 - excess.clip(1, 2)) ** 2
+@kernel
+def _excess(first: Overview, frame: Overview, tolerance: Floats, sigmas: float) -> Floats:
+    """The largest difference in any channel's tones, over `tolerance` plus so many sigmas.
+
+    Where one frame has clipped, the other may be brighter by any amount.
+    """
+    excess = np.zeros_like(tolerance)
+    zero = np.float32(0)
+    for channel in range(len(first.colors)):
+        a = (first.a[channel, 0, 0] + frame.a[channel, 0, 0]) * np.float32(sigmas**2 / 4)
+        b = (first.b[channel, 0, 0] + frame.b[channel, 0, 0]) * np.float32(sigmas**2 / 4)
+        for y in range(len(excess)):
+            for x in range(excess.shape[1]):
+                ours = max(first.colors[channel, y, x], zero)
+                theirs = max(frame.colors[channel, y, x], zero)
+                difference = np.sqrt(theirs + TOE) - np.sqrt(ours + TOE)
+                brighter = difference * np.float32(first.clipped[y, x] <= TOUCHED)
+                darker = -difference * np.float32(frame.clipped[y, x] <= TOUCHED)
+                allowed = tolerance[y, x] + np.sqrt((a * ours + b) / (ours + TOE))
+                excess[y, x] = max(excess[y, x], max(brighter, darker) / allowed)
+    return excess
+
+
+def _weights(first: Overview, frame: Overview, gray: Floats, noise_share: float) -> Bytes:
+    contrast = largest_nearby(gray, 1) + largest_nearby(-gray, 1)
+    sigmas = FIT_SIGMAS * float(np.clip(noise_share, 1 / NOISE_DOUBT, NOISE_DOUBT)) ** 0.5
+    excess = _excess(first, frame, FLICKER + ALIASING * contrast, sigmas)
+    misfits = (255 - 255 * (2 - excess.clip(1, 2)) ** 2).astype(np.uint8)
+    return 255 - largest_nearby(misfits, 2)
 
 
 def _slope_and_laplacian(plane: Floats) -> tuple[Floats, Floats]:
@@ -189,15 +198,14 @@ def compare(first: Overview, frame: Overview) -> Fit | None:
     thin = (first.thinned(), frame.thinned())
     noise_share = _noise_share(*thin, usable)
     grays = [_tones(each.colors.mean(0)) for each in (first, frame)]
-    contrast = largest_nearby(grays[0], 1) + largest_nearby(-grays[0], 1)
-    weights = _weights(first, frame, contrast, noise_share) * shared * 255
+    weights = _weights(first, frame, grays[0], noise_share) * shared
 
     level = thin[0].colors
     per_tone = min(noise_share, 1) / (4 * len(level) * (level.mean(0).clip(0) + TOE))
     variances = [each.variance(level).mean(0) * per_tone for each in thin]
     likeness = _likeness(grays, usable, float(np.add(*variances)[usable].mean()))
     sharpness = _sharpness(grays, usable, variances)
-    return Fit(motion, gain, weights.astype(np.uint8), likeness, sharpness, noise_share)
+    return Fit(motion, gain, weights, likeness, sharpness, noise_share)
 
 
 def completed(first: Overview, darker: Overview, fit: Fit) -> Overview:
@@ -207,4 +215,4 @@ def completed(first: Overview, darker: Overview, fit: Fit) -> Overview:
     fitting = warped(fit.weights[None].astype(np.float32), places)[0] > 128
     taken = fitting & (first.clipped > TOUCHED)
     colors = np.where(taken, darker.colors, first.colors)
-    return replace(first, colors=colors, clipped=np.where(taken, darker.clipped, first.clipped))
+    return first._replace(colors=colors, clipped=np.where(taken, darker.clipped, first.clipped))

@@ -1,8 +1,10 @@
 """Small filters on [channels, rows, columns] pictures, several times as fast as SciPy's."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rawstage.core.arrays import Floats, Pixels
+from rawstage.core.cfa import Sample
 from rawstage.core.regions import Region, Size
 from rawstage.runtime.jit import kernel
 
@@ -52,7 +54,7 @@ def smoothed(plane: Floats, taps: Floats) -> Floats:
     return convolved(np.pad(plane, (len(taps) - 1) // 2, "edge")[None], taps)[0]
 
 
-def largest_nearby(plane: Floats, reach: int) -> Floats:
+def largest_nearby(plane: NDArray[Sample], reach: int) -> NDArray[Sample]:
     """The maximum over a square that reaches this far from each pixel."""
     plane = np.pad(plane, reach, "edge")
     for _ in range(2 * reach):

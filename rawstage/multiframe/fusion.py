@@ -18,7 +18,7 @@ from rawstage.runtime.jit import kernel
 if TYPE_CHECKING:
     from rawstage.multiframe.recognition import Recognizer
 
-BLOCK = 128  # its side, in the frames' pixels
+BLOCK = 160  # its side, in the frames' pixels
 MAX_BLOCK = 480  # in fine pixels
 SETTLING = 3  # a block's halo past the optics, in the frames' pixels
 ROUNDS = 2
@@ -39,39 +39,61 @@ LEAST_NOISE = 3e-4
 
 
 class Samples(NamedTuple):
-    """Of one frame or of several, in one list."""
+    """Of all the frames, in one list."""
 
-    rows: Floats  # in the fine pixels of a patch
+    rows: Floats  # in the fine pixels of a guess
     columns: Floats
     channels: Bytes
     values: Floats
     precisions: Floats
 
 
+class _Part(NamedTuple):
+    """Of one frame."""
+
+    values: Floats  # [planes, rows, columns]
+    channels: Bytes  # [planes, side, columns]: repeats down the rows
+    places: Floats  # [row or column, rows, columns], in the fine pixels of a guess
+    weights: Floats  # [rows, columns]
+    gains: Floats  # by channel, as are the terms of the noise after them
+    a: Floats
+    b: Floats
+
+
 @kernel
-def _weigh(
-    samples: Samples, gains: Floats, a: Floats, b: Floats, guess: Floats, misfits: Floats
-) -> None:
-    """Applies the gains, and divides each precision by the variance of the noise and the misfit."""
-    rows, columns, channels, values, precisions = samples
+def _append(part: _Part, guess: Floats, misfits: Floats, samples: Samples, count: int) -> int:
+    """Lists the samples on the guess, each weighed by its noise and the model's misfit."""
+    values, channels, places, weights, gains, a, b = part
     height, width = misfits.shape
-    for index in range(len(rows)):
-        y = np.uint64(min(max(int(rows[index] + np.float32(0.5)), 0), height - 1))
-        x = np.uint64(min(max(int(columns[index] + np.float32(0.5)), 0), width - 1))
-        channel = channels[index]
-        level = max(guess[channel, y, x], np.float32(0))
-        values[index] *= gains[channel]
-        precisions[index] /= a[channel] * level + b[channel] + misfits[y, x]
+    end = np.uint64(count)
+    for plane in range(len(values)):
+        for y in range(values.shape[1]):
+            colors = channels[plane, y % channels.shape[1]]
+            for x in range(values.shape[2]):
+                row = places[0, y, x]
+                column = places[1, y, x]
+                if 0 <= row < height - 1 and 0 <= column < width - 1 and weights[y, x] > 0:
+                    near_row = np.uint32(row + np.float32(0.5))
+                    near_column = np.uint32(column + np.float32(0.5))
+                    channel = colors[x]
+                    level = max(guess[channel, near_row, near_column], np.float32(0))
+                    variance = a[channel] * level + b[channel] + misfits[near_row, near_column]
+                    samples.rows[end] = row
+                    samples.columns[end] = column
+                    samples.channels[end] = channel
+                    samples.values[end] = values[plane, y, x] * gains[channel]
+                    samples.precisions[end] = weights[y, x] / variance
+                    end += np.uint64(1)
+    return int(end)
 
 
 def _channels(cfa: Cfa | None, patch: Patch) -> Bytes:
-    """Of each of the patch's values."""
-    count, rows, columns = patch.values.shape
+    """As `_Part` has them."""
+    planes, _, columns = patch.values.shape
     if cfa is None or cfa.is_monochrome:
-        return np.arange(count, dtype=np.uint8).repeat(rows * columns)
-    square = cfa.starting_at(patch.region.top, patch.region.left).colors.astype(np.uint8)
-    repeats = (rows // cfa.side + 1, columns // cfa.side + 1)
-    return np.tile(square, repeats)[:rows, :columns].ravel()
+        return np.arange(planes, dtype=np.uint8).reshape(-1, 1, 1).repeat(columns, 2)
+    top, left, _, right = patch.region
+    return cfa.colors_in(Region(top, left, top + cfa.side, right)).astype(np.uint8)[None]
 
 
 class Fuse(Stage):
@@ -110,10 +132,11 @@ class Fuse(Stage):
         a, b = (each[self.solved] for each in exposure.noise_after_gain)
         return a * self.gains, b * self.gains**2 + np.float32(LEAST_NOISE**2)
 
-    def _samples(self, exposure: Exposure, guess: Patch, misfits: Floats) -> Samples | None:
-        """Those that fall on about the guess's region."""
+    def _part(self, exposure: Exposure, fine: Region) -> _Part | None:
+        """What falls on about this region of the result."""
         shot = exposure.shot
-        coarse = Region(*np.divide(guess.region, np.tile(self.ratios, 2)).astype(int).tolist())
+        ratios = self.ratios.tolist() * 2
+        coarse = Region(*(int(edge / ratio) for edge, ratio in zip(fine, ratios, strict=True)))
         own = exposure.motion.backward.bounds(coarse.overlap(whole(shot.size)))
         own = own.overlap(whole(shot.size))
         if min(own.size) <= 0:
@@ -123,27 +146,27 @@ class Fuse(Stage):
         if patch.clip_mask is not None:
             weights *= exposure.unclipped[patch.clip_mask.max(0)]
         places = exposure.motion.forward.places(own)
-        places *= self.ratios[:, None, None]
-        places += (self.ratios / 2 - 0.5 - guess.region[:2]).astype(np.float32)[:, None, None]
-        rows, columns, precisions = (
-            np.tile(each.ravel(), len(patch.values)) for each in (*places, weights)
-        )
-        channels = _channels(shot.cfa, patch)
-        samples = Samples(rows, columns, channels, patch.values.ravel(), precisions)
+        for plane, ratio, edge in zip(places, ratios, fine, strict=False):
+            plane *= ratio
+            plane += ratio / 2 - 0.5 - edge
         gains = self.gains * np.float32(exposure.gain)
-        _weigh(samples, gains, *self._noise(exposure), guess.values, misfits)
-        return samples
+        channels = _channels(shot.cfa, patch)
+        return _Part(patch.values, channels, places, weights, gains, *self._noise(exposure))
 
     def _constraints(self, guess: Patch, contrast: Floats) -> tuple[Sampling, Floats, Floats]:
         """The operator, the samples and their precisions."""
-        first, *others = self.stack.exposures
+        parts = [self._part(each, guess.region) for each in self.stack.exposures]
+        room = sum(part.values.size for part in parts if part)
+        samples = Samples(*(np.empty(room, kind) for kind in ("f4", "f4", "u1", "f4", "f4")))
+        unmoved = (OPTICS_ERROR * contrast) ** 2
         moved = ((MOTION_ERROR + PIXEL_ERROR / self.optics.scale**2) * contrast) ** 2
-        parts = [self._samples(first, guess, (OPTICS_ERROR * contrast) ** 2)]
-        parts += [self._samples(each, guess, moved) for each in others]
-        samples = Samples(*map(np.concatenate, zip(*filter(None, parts), strict=True)))
-        shape = guess.values.shape
-        sampling = Sampling(self.optics, shape, samples.rows, samples.columns, samples.channels)
-        return sampling, samples.values[sampling.kept], samples.precisions[sampling.kept]
+        count = 0
+        for index, part in enumerate(parts):
+            if part:
+                count = _append(part, guess.values, moved if index else unmoved, samples, count)
+        rows, columns, channels, values, precisions = (each[:count] for each in samples)
+        sampling = Sampling(self.optics, guess.values.shape, rows, columns, channels)
+        return sampling, values[sampling.kept], precisions[sampling.kept]
 
     def _spreads(self, guess: Patch, slope: Floats, window: Floats) -> Floats:
         level = smoothed(guess.values.mean(0), window).clip(0)
