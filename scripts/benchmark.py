@@ -7,15 +7,36 @@ RawTherapee's rows need `rawtherapee-cli`, plots the `plots` extra, and `--deep`
 import argparse
 from pathlib import Path
 
-from benchmarks import adapting, artifacts, enlarging, look, noise, priors, quality, speed
+from benchmarks import (
+    adapting,
+    artifacts,
+    bursts,
+    enlarging,
+    look,
+    noise,
+    priors,
+    quality,
+    speed,
+    targets,
+)
 from benchmarks.scenes import Scene, photos
 
-NEEDS_RAW = ("demosaicing", "noise", "speed", "upscaling", "bursts", "merging", "look", "streams")
+NEEDS_RAW = (
+    "demosaicing",
+    "noise",
+    "speed",
+    "upscaling",
+    "bursts",
+    "merging",
+    "charts",
+    "look",
+    "streams",
+)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=(*NEEDS_RAW, "adapting", "artifacts", "priors"))
+    parser.add_argument("what", choices=(*NEEDS_RAW, "adapting", "artifacts", "priors", "lens"))
     parser.add_argument("--pictures", type=Path, nargs="+", default=[], help="folders of test sets")
     parser.add_argument(
         "--raw", type=Path, nargs="+", help="Bayer RAW files; timings use the first"
@@ -39,8 +60,10 @@ def main() -> None:
         "speed": lambda: (speed.conversions(args.raw[0]), speed.start_and_vectors(args.raw[0])),
         "noise": lambda: noise.run(scenes()),
         "upscaling": lambda: enlarging.upscaling(sets, scenes(), args.figure),
-        "bursts": lambda: enlarging.bursts(scenes()),
-        "merging": lambda: speed.merging(args.raw[0]),
+        "bursts": lambda: bursts.quality(scenes()),
+        "merging": lambda: bursts.speed(args.raw[0]),
+        "charts": lambda: targets.charts(args.raw),
+        "lens": targets.lens,
         "adapting": lambda: adapting.run(
             photos(args.learn), sets[args.pictures[0].name], args.deep
         ),

@@ -8,7 +8,7 @@ import pytest
 import tifffile
 from helpers import cli, needs, noisy, photograph, scene
 from synthetic.charts import chart_picture
-from synthetic.checkerboards import BOARD, POSES, Camera
+from synthetic.checkerboards import BOARD, POSES, Camera, crookedness
 from synthetic.dng import GAINS, SRGB_TO_XYZ, TO_SRGB, mosaic_of, rationals, write_dng
 
 import rawstage
@@ -20,11 +20,9 @@ cv2 = pytest.importorskip("cv2")
 CAMERA = Camera()
 
 
-def board_photo(path, degrees, toward=0j, distance=20, millimeters=35):
-    gray = noisy(CAMERA.photograph(degrees, toward, distance), 1e-4, 1e-7)
-    return photograph(
-        path, gray[..., None].repeat(3, 2), tags=[rationals(37386, millimeters, False)]
-    )
+def board_photo(path, degrees, toward=0j):
+    gray = noisy(CAMERA.photograph(degrees, toward), 1e-4, 1e-7)
+    return photograph(path, gray[..., None].repeat(3, 2), tags=[rationals(37386, 35, False)])
 
 
 @pytest.fixture(scope="module")
@@ -60,24 +58,11 @@ def test_the_focal_length_and_principal_point_are_found(measured):
 
 
 def test_fix_lens_straightens_lines_across_the_frame(measured, tmp_path):
-    """Lines that played no part in the calibration, each traced by its centroid."""
-    rows, columns = np.indices(CAMERA.size)
-    rays = CAMERA.rays(columns + 1j * rows)
-    lines = sum(np.exp(-(((rays.imag - y) * CAMERA.focal / 1.5) ** 2)) for y in (-0.38, 0.39))
     tags = [rationals(37386, 35, False)]
-    path = photograph(tmp_path / "a.dng", 0.6 * lines[..., None].repeat(3, 2), tags=tags)
-
-    def crookedness(**options):
-        green = rawstage.develop(path, linear=True, depth=32, **options)[:, 4:-4, 1]
-        bends = []
-        for half in np.split(green, 2):
-            middle = np.arange(len(half)) @ half / half.sum(0)
-            across = np.arange(len(middle))
-            bends.append(np.abs(middle - np.polyval(np.polyfit(across, middle, 1), across)).max())
-        return max(bends)
-
-    assert crookedness() > 5
-    assert crookedness(fix_lens=True, profile=measured[0] / "a.rsp") < 0.2
+    path = photograph(tmp_path / "a.dng", CAMERA.lines()[..., None].repeat(3, 2), tags=tags)
+    assert crookedness(rawstage.develop(path, linear=True)) > 5
+    fixed = rawstage.develop(path, linear=True, fix_lens=True, profile=measured[0] / "a.rsp")
+    assert crookedness(fixed) < 0.2
 
 
 def test_boards_that_cannot_tell_are_refused_with_the_cause(measured, tmp_path):

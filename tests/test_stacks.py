@@ -129,3 +129,35 @@ def test_clipped_pictures_do_not_gray_the_highlights_of_a_darker_one(tmp_path):
         Image.fromarray(codes.round().astype(np.uint8)).save(tmp_path / f"{index}.png")
     picture = merged(sorted(tmp_path.glob("*.png")))
     assert np.abs(picture - 255 * truth)[INNER].mean() < 1
+
+
+@pytest.mark.parametrize(
+    "pattern", ["GGRGGBGGBGGRBRGRBGGGBGGRGGRGGBRBGBRG", "RRGGRRGGGGBBGGBB", "mono"]
+)
+def test_the_pages_of_a_tiff_merge_on_any_sensor(tmp_path, pattern):
+    truth = scene(120, 144, blur=0.8)
+    letters = pattern.replace("mono", "G")
+    pages = [
+        noisy(mosaic_of(np.roll(truth, shift, (0, 1)), letters), 4e-4, 1e-6, seed=index)
+        for index, shift in enumerate(SHIFTS[:4])
+    ]
+    tifffile.imwrite(tmp_path / "a.tif", np.float32(pages), photometric="minisblack")
+    options = {"pattern": pattern, "white": 1, "measure": True}
+    result = rawstage.merge(tmp_path / "a.tif", tmp_path / "b.tif", scale=1, **options)
+    assert result["frames"] == result["used"] == 4
+    picture = tifffile.imread(result["output"])
+    if pattern == "mono":
+        truth = truth[..., 1:2]
+        np.testing.assert_array_equal(picture[..., 0], picture[..., 2])
+    assert psnr(picture, truth, 12) > psnr(rawstage.develop(pages[0], **options), truth, 12) + 4
+
+
+def test_six_real_frames_of_a_nebula_stack(tmp_path, samples):
+    def noise(picture):
+        return np.median(np.abs(picture - ndimage.uniform_filter(picture, (15, 15, 1))))
+
+    paths = sorted((samples / "astro").iterdir())
+    result = rawstage.merge(paths, tmp_path / "a.tif", scale=1, measure=True)
+    assert result["used"] == 6
+    single = rawstage.develop(paths[0], measure=True)
+    assert noise(tifffile.imread(result["output"])) < 1.05 * noise(single) / 6**0.5

@@ -164,9 +164,10 @@ class Fuse(Stage):
         for index, part in enumerate(parts):
             if part:
                 count = _append(part, guess.values, moved if index else unmoved, samples, count)
-        rows, columns, channels, values, precisions = (each[:count] for each in samples)
-        sampling = Sampling(self.optics, guess.values.shape, rows, columns, channels)
-        return sampling, values[sampling.kept], precisions[sampling.kept]
+        samples = Samples._make(each[:count] for each in samples)
+        shape = guess.values.shape
+        sampling = Sampling(self.optics, shape, samples.rows, samples.columns, samples.channels)
+        return sampling, samples.values[sampling.kept], samples.precisions[sampling.kept]
 
     def _spreads(self, guess: Patch, slope: Floats, window: Floats) -> Floats:
         level = smoothed(guess.values.mean(0), window).clip(0)

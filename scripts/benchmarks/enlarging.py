@@ -1,18 +1,15 @@
 """2× from one picture, from one mosaic, and from a burst."""
 
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import tifffile
 from PIL import Image
-from scipy import ndimage
 from synthetic.charts import CHARTS
 from synthetic.dng import mosaic_of
 
 import rawstage
-from benchmarks.scenes import Scene, decibels, encoded, resized, table, with_noise
+from benchmarks.scenes import Scene, decibels, encoded, resized, table
 from rawstage.core.spaces import SRGB_CURVE
 from rawstage.inference.model import Model
 from rawstage.isp.statistics import Statistics
@@ -79,29 +76,3 @@ def upscaling(sets: dict[str, list[np.ndarray]], scenes: list[Scene], picture: P
     table(["", *sets, "from a mosaic"], rows)
     if picture:
         _before_and_after(picture)
-
-
-def _shaken(truth: np.ndarray, index: int) -> np.ndarray:
-    rng = np.random.default_rng(index)
-    angle, shift = rng.normal(0, 0.001), rng.uniform(-4, 4, 2)
-    turn = [[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]
-    planes = (
-        ndimage.affine_transform(each, turn, shift, mode="reflect")
-        for each in np.moveaxis(truth, -1, 0)
-    )
-    return np.stack(list(planes), -1) if index else truth
-
-
-def bursts(scenes: list[Scene]) -> None:
-    scores = {1: [], 2: [], 4: [], 8: []}
-    for scene in scenes:
-        with tempfile.TemporaryDirectory() as folder:
-            mosaics = (
-                with_noise(mosaic_of(resized(_shaken(scene.truth, n), 0.5, Image.BOX)), n)
-                for n in range(8)
-            )
-            paths = [scene.dng(Path(folder, f"{n}.dng"), each) for n, each in enumerate(mosaics)]
-            for count, listed in scores.items():
-                result = rawstage.merge(paths[:count], Path(folder, f"{count}.tif"), measure=True)
-                listed.append(scene.score(tifffile.imread(result["output"])))
-    table(["frames", *map(str, scores)], {"dB": map(np.mean, scores.values())})

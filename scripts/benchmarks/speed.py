@@ -15,12 +15,11 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from synthetic.dng import write_dng
 
 import rawstage
 from benchmarks import inputs
 from benchmarks.inputs import tiled
-from benchmarks.scenes import table, with_noise
+from benchmarks.scenes import table
 
 TIERS = ("fast", "standard", "best")
 RAWSTAGE = (sys.executable, "-m", "rawstage")
@@ -220,20 +219,3 @@ def start_and_vectors(raw: Path) -> None:
         output = subprocess.check_output([sys.executable, "-c", code], cwd=scratch, env=avx2)
         rows["`demosaic` at 24 MP, `standard`, held to AVX2"] = [float(output)]
     table(["", "seconds"], rows)
-
-
-def merging(raw: Path) -> None:
-    """Eight 12 MP frames, each a whole number of cells further on."""
-    with tempfile.TemporaryDirectory() as scratch:
-        source, out, mosaic = Path(scratch, "in"), Path(scratch, "out"), tiled(raw, 3016, 4016)
-        source.mkdir()
-        for n in range(8):
-            write_dng(source / f"{n}.dng", with_noise(mosaic[2 * n :, 2 * n :][:3000, :4000], n))
-        convert = partial(command, *RAWSTAGE, "convert", source, "-o", out, "--upscale", 2)
-        rows = {"`convert --upscale 2`": [best_time(convert, partial(shutil.rmtree, out)), ""]}
-        start, memory = (
-            time.perf_counter(),
-            peak_memory(*RAWSTAGE, "merge", source, "-o", out / "a.tif"),
-        )
-        rows["`merge`"] = [time.perf_counter() - start, f"{memory:.0f}"]
-    table(["8 × 12 MP", "seconds", "peak MB"], rows, 1)

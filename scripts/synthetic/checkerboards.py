@@ -27,7 +27,7 @@ class Camera:
             rays = seen / (1 + squared * (self.k1 + self.k2 * squared))
         return rays
 
-    def photograph(self, degrees, toward: complex = 0, distance: float = 17.0) -> np.ndarray:
+    def photograph(self, degrees, toward: complex = 0, distance: float = 20.0) -> np.ndarray:
         """Gray light from a board that is turned so, with its middle on the ray `toward`."""
         rows, columns = np.indices(self.size, np.float32)
         rays = self.rays(columns + 1j * rows)
@@ -42,6 +42,22 @@ class Camera:
             pixel = np.hypot(*np.gradient(squares))
             shade *= np.tanh(np.sin(np.pi * squares.clip(0, corners + 1)) / (2.5 * pixel))
         return 0.33 + 0.28 * shade
+
+    def lines(self) -> np.ndarray:
+        """Gray light from two thin, straight lines, near the top and the bottom of the frame."""
+        rows, columns = np.indices(self.size)
+        heights = self.rays(columns + 1j * rows).imag
+        return sum(0.6 * np.exp(-(((heights - y) * self.focal / 1.5) ** 2)) for y in (-0.38, 0.39))
+
+
+def crookedness(picture: np.ndarray) -> float:
+    """Of `Camera.lines` in linear RGB: how far their centroids stray from straight, in pixels."""
+    bends = []
+    for half in np.split(picture[:, 4:-4, 1].astype(float), 2):
+        middle = np.arange(len(half)) @ half / half.sum(0)
+        across = np.arange(len(middle))
+        bends.append(np.abs(middle - np.polyval(np.polyfit(across, middle, 1), across)).max())
+    return max(bends)
 
 
 # Turns in degrees, and where the board lies: in the middle, and toward each corner and side.
