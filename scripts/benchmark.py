@@ -57,7 +57,10 @@ def main() -> None:
 
     {
         "demosaicing": lambda: quality.demosaicing(sets, scenes(), args.raw[0], args.figure),
-        "speed": lambda: (speed.conversions(args.raw[0]), speed.start_and_vectors(args.raw[0])),
+        "speed": lambda: speed.folders(args.raw[0]),
+        "features": lambda: speed.features(args.raw[0]),
+        "serial": lambda: speed.serial_share(args.raw[0]),
+        "start": lambda: speed.start_and_vectors(args.raw[0]),
         "noise": lambda: noise.run(scenes()),
         "upscaling": lambda: enlarging.upscaling(sets, scenes(), args.figure),
         "bursts": lambda: bursts.quality(scenes()),
