@@ -31,6 +31,7 @@ _MIN_MASKED_COLUMNS = 8
 _MIN_DETERMINANT = 1e-6
 _OLD_CAMERA_PIXELS = 16_000_000  # only cameras below this have a matrix in LibRaw's code
 _PROBE_ROWS = 32
+_NEGATIVE = 0xE000  # Foveon's counts are signed, and those below 0 read as this or more
 
 
 def masked_columns(stored: Pixels, area: Region, left: int, right: int) -> Pixels | None:
@@ -192,8 +193,8 @@ def _demosaiced(raw: RawPy, color: CameraColor) -> Capture:
 def _three_colors(raw: RawPy, color: CameraColor) -> Capture:
     """Small RAW formats and Foveon have all three at every pixel."""
     pixels = raw.raw_image_visible[..., :3].copy()
-    if raw.white_level < 2**15:  # Foveon's counts are signed
-        np.maximum(pixels.view(np.int16), 0, pixels.view(np.int16))
+    if raw.white_level < _NEGATIVE // 2 and pixels.max() >= _NEGATIVE:
+        pixels[pixels >= _NEGATIVE] = 0
     black = np.array(raw.black_level_per_channel[:3], float)[:, None, None]
     levels = Levels(black, np.full(3, float(raw.white_level)))
     return Capture(pixels, None, levels, color, notes=(NO_MOSAIC,))

@@ -3,7 +3,6 @@
 import io
 import warnings
 from pathlib import Path
-from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -33,9 +32,16 @@ def _check_size(columns: int, rows: int) -> None:
 
 def _read_tiff(stream: io.BytesIO) -> Picture:
     tiff = tifffile.TiffFile(stream)
-    page, kinds = tiff.pages.first, tifffile.PHOTOMETRIC
+    page = tiff.pages.first
+    kinds = tifffile.PHOTOMETRIC
     _check_size(page.imagewidth, page.imagelength)
-    if page.photometric not in (0, 1, kinds.RGB, kinds.PALETTE, kinds.YCBCR):
+    if page.photometric not in (
+        kinds.MINISWHITE,
+        kinds.MINISBLACK,
+        kinds.RGB,
+        kinds.PALETTE,
+        kinds.YCBCR,
+    ):
         raise FileError("only gray and RGB pictures can be read, not CMYK or Lab")
     if sum(not each.aspage().is_reduced for each in tiff.pages[:8]) > 1:
         raise FileError(
@@ -63,7 +69,7 @@ def _read_with_pillow(data: bytes) -> Picture:
         if image.mode == "CMYK":
             raise FileError("only gray and RGB pictures can be read, not CMYK")
         image.load()
-        chunks: Any = ()
+        chunks: tuple[tuple[bytes, bytes], ...] = ()
         if image.format == "PNG":  # Pillow would cut 16-bit color to 8
             pixels = imagecodecs.png_decode(data)
             chunks = tuple(each for each in png_chunks(data) if each[0] in _PNG_COLOR_CHUNKS)

@@ -14,7 +14,6 @@ from rawstage.core.capture import Capture
 from rawstage.core.cfa import Cfa
 from rawstage.core.regions import Region, whole
 from rawstage.errors import FileError
-from rawstage.files.metadata.containers import sensor_data_end
 from rawstage.files.metadata.reading import read_metadata
 from rawstage.files.read import libraw, makers
 from rawstage.files.read.contents import NOT_RAW, Stored, check_size, has_camera_header, parsing
@@ -22,6 +21,7 @@ from rawstage.files.read.damage import check_for_zeros, check_whole
 from rawstage.files.read.dng import read_dng
 from rawstage.files.read.dng_tags import Dng, directories
 from rawstage.files.read.dumps import fitting_sizes
+from rawstage.files.read.extent import sensor_data_end
 from rawstage.files.read.opcodes import pixels_equal_to
 from rawstage.files.read.preview import dng_preview, makers_preview
 from rawstage.options import Overrides
