@@ -4,6 +4,7 @@ import contextlib
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import tifffile
@@ -49,20 +50,23 @@ class Dng:
         sensors = sensor_pages(pages)
         return cls(data, pages, sensors[0]) if sensors and pages[0].is_dng else None
 
-    def _tag(self, name: str | int) -> TiffTag | None:
-        return self.raw.tags.get(name) or self.pages[0].tags.get(name)
+    @cached_property
+    def _tags(self) -> dict[str | int, TiffTag]:
+        """tifffile would search all the tags for each name. Of two alike, the first counts."""
+        tags = [*self.raw.tags, *self.pages[0].tags]
+        return {key: tag for tag in reversed(tags) for key in (tag.name, tag.code)}
 
     def has(self, name: str | int) -> bool:
-        return self._tag(name) is not None
+        return name in self._tags
 
     def block(self, name: str | int) -> bytes:
         """The bytes of a tag's value; none where it is absent."""
-        tag = self._tag(name)
+        tag = self._tags.get(name)
         return self.data[tag.valueoffset : tag.valueoffset + tag.valuebytecount] if tag else b""
 
     def numbers(self, name: str | int, count: int | None = None) -> Floats | None:
         """None where the tag is absent, malformed or not `count` long."""
-        tag = self._tag(name)
+        tag = self._tags.get(name)
         if tag is None or tag.dtype == tifffile.DATATYPE.ASCII:
             return None
         # From the bytes, since tifffile halves long lists of rationals.
