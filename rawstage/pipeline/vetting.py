@@ -12,7 +12,7 @@ import numpy as np
 
 from rawstage.core.arrays import Floats, Gains, Matrix, Pixels
 from rawstage.core.capture import Capture
-from rawstage.core.cfa import RED, RGGB
+from rawstage.core.cfa import GREEN, RED, RGGB
 from rawstage.core.records import Noise
 from rawstage.core.regions import Region
 from rawstage.core.spaces import SRGB_CURVE
@@ -20,6 +20,7 @@ from rawstage.core.stage import Stage
 from rawstage.inference.model import Model
 from rawstage.isp.demosaic import Demosaic
 from rawstage.isp.denoise import Denoise
+from rawstage.isp.sensor.planes import blocks
 from rawstage.profiles import storage
 from rawstage.runtime.driver import Rendering
 
@@ -28,8 +29,10 @@ if TYPE_CHECKING:
 
 REFEREES = {"fast": "best", "standard": "best", "denoise": "denoise-best"}
 # The referee shares the generic model's habits, so a better model may stray a little further from
-# it. This much further has cost no more than about 0.05 dB against true pictures.
-LEEWAY = 1.0
+# it. Against true pictures, losses past 0.05 dB began at about twice this leeway.
+LEEWAY = 1.01
+BLOCK = 8  # pixels
+DETAILED_SHARE = 0.3  # of the blocks
 SIDE = 128  # of a patch, in pixels
 LEAST_SIDE = 32
 PATCHES = 16
@@ -86,7 +89,7 @@ def shown(rgb: Floats, to_srgb: Matrix) -> Floats:
     """Patches [n, 3, side, side] as a screen shows them, without their rims."""
     inner = rgb[..., RIM:-RIM, RIM:-RIM]
     light = (to_srgb / SHOWN_WHITE).astype(np.float32) @ inner.reshape(len(rgb), 3, -1)
-    return SRGB_CURVE.encode(light.clip(0, 1))
+    return SRGB_CURVE.encode(light.clip(0, 1)).reshape(inner.shape)
 
 
 def distance(first: Floats, second: Floats) -> float:
@@ -95,7 +98,13 @@ def distance(first: Floats, second: Floats) -> float:
 
 
 def stays_close(own: Floats, generic: Floats, referee: Floats) -> bool:
-    return distance(own, referee) <= LEEWAY * distance(generic, referee)
+    """Judged where there is detail. Elsewhere they differ by noise, which it cannot see past."""
+    contrast = blocks(referee[:, GREEN], BLOCK).var(-1)
+    detailed = contrast >= np.quantile(contrast, 1 - DETAILED_SHARE)
+    own_distance, generic_distance = (
+        blocks(np.square(each - referee).sum(1), BLOCK)[detailed].sum() for each in (own, generic)
+    )
+    return bool(own_distance <= LEEWAY * generic_distance)
 
 
 def _suits(name: str, plan: "Plan") -> bool:

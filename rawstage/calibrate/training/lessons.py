@@ -26,6 +26,9 @@ NOISE_FACTORS = (0.3, 2.0)  # on a photo's own variance, which is only an estima
 MOST_SHOT_NOISE = 2e-2  # about ISO 25600, in the light that models see
 LEAST_SHOT_NOISE = 2e-5
 READ_ELECTRONS = (0.6, 6.0)
+# Of the way from the generic model's result to the truth. The gain falls slowly as this does, and
+# the harm on photos unlike the examples with its square.
+BOLDNESS = 0.7
 ERROR_FLOOR = 1e-5  # below this, an example's error stops counting for more
 
 
@@ -112,7 +115,7 @@ class Lessons:
         error = distance(shown(result, to_srgb), shown(truth, to_srgb))
         return Examples(
             mosaics=mosaic,
-            wanted=result if sharp else truth,
+            wanted=result if sharp else result + BOLDNESS * (truth - result),
             matrices=to_srgb[None] / SHOWN_WHITE,
             weights=np.array([1 / (error + ERROR_FLOOR)]),
             a=np.reshape(noise.a, (1, 3, 1, 1)),
