@@ -41,7 +41,7 @@ class ModelFigures(TypedDict):
 class Trained(Saved):
     photos: int
     held_out: list[str]
-    blur: float  # the lens's Gaussian sigma in the sharper photos, in pixels
+    blur: float  # the lens's Gaussian sigma in a typical photo, in pixels
     fast: NotRequired[ModelFigures]
     standard: NotRequired[ModelFigures]
     denoise: NotRequired[ModelFigures]  # only with `deep`
@@ -189,7 +189,7 @@ def train(
         **session.store(camera, lambda old: _with_choices(old, choices)),
         photos=len(learning) + len(held_out),
         held_out=[photo.name for photo in held_out],
-        blur=lessons.sharpest / BLUR_ADDED,
+        blur=float(np.median([photo.blur for photo in learning])) / BLUR_ADDED,
     )
     result.update(cast(Trained, {name: each.figures for name, each in choices.items()}))
     if _unchecked(session.known):

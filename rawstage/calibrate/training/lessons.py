@@ -16,7 +16,7 @@ from rawstage.isp.denoise import MAX_READ_NOISE
 from rawstage.pipeline.vetting import SHOWN_WHITE, demosaiced, distance, scaled_noise, shown
 
 QUARTILES = (0.25, 0.75)  # of the photos' blurs: those that are learned
-SOFT_SIDE = 1.2  # the estimate errs toward sharp, so the range is stretched this much
+STRETCH = (0.75, 1.05)  # of that range: the next photo may well be sharper than these
 SHARP_EVERY = 6  # one example in so many is sharper than that range
 STOPS = (-1.0, 0.7)  # by which exposure varies
 TINT_STOPS = 0.25  # the deviation of each primary's gain
@@ -78,10 +78,11 @@ class Lessons:
     @classmethod
     def of(cls, photos: Sequence[Photo], measured: Sharpness | None) -> "Lessons":
         """A measured edge may show that the lens can do better than any of the photos."""
-        sharpest, softest = np.quantile([photo.blur for photo in photos], QUARTILES).tolist()
+        blurs = [photo.blur for photo in photos]
+        sharpest, softest = (np.quantile(blurs, QUARTILES) * STRETCH).tolist()
         if measured is not None:
             sharpest = min(sharpest, BLUR_ADDED * measured.blur)
-        return cls(photos, sharpest, SOFT_SIDE * softest)
+        return cls(photos, sharpest, softest)
 
     def draw(self, generic: Model, rng: np.random.Generator, count: int, side: int) -> Examples:
         """Where they are sharper than the camera, the generic model's own result is wanted."""
