@@ -37,8 +37,8 @@ __version__: str
 
 def read(
     source: Source | Capture,
-    *given: Overrides,
     frame: int | None = None,
+    *,
     black: float | Sequence[float] | None = None,
     white: float | None = None,
     pattern: str | None = None,

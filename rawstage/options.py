@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, fields
-from typing import Any, Concatenate, Literal, ParamSpec, TypeVar, get_args
+from typing import Any, Literal, TypeVar, get_args
 
 from rawstage.errors import InputError
 from rawstage.parsing import (
@@ -356,31 +356,9 @@ class MergeOptions(OutputOptions):
 
 Record = TypeVar("Record", bound=Options)
 Built = TypeVar("Built", bound=Overrides)
-Keywords = ParamSpec("Keywords")
-First = TypeVar("First")
-Second = TypeVar("Second")
-Returned = TypeVar("Returned")
 
 
 def build(kind: type[Built], values: dict[str, Any]) -> Built:
     if unknown := sorted(values.keys() - {each.name for each in fields(kind)}):
         raise InputError(f"there is no option {unknown[0]} here")
     return kind(**values)
-
-
-def source_and(
-    options: Callable[Keywords, Options],
-) -> Callable[
-    [Callable[Concatenate[First, ...], Returned]], Callable[Concatenate[First, Keywords], Returned]
-]:
-    """Tells type checkers that a function's keywords are the fields of `options`."""
-    return lambda function: function
-
-
-def sources_output_and(
-    options: Callable[Keywords, Options],
-) -> Callable[
-    [Callable[Concatenate[First, Second, ...], Returned]],
-    Callable[Concatenate[First, Second, Keywords], Returned],
-]:
-    return lambda function: function

@@ -91,7 +91,21 @@ def choose(camera: Camera, name: PathName | None = None) -> Chosen:
 
 
 def install(source: PathName, name: str | None = None, overwrite: bool = False) -> Path:
-    """Copy a profile into the user's folder, where conversions find it by camera."""
+    """Copy a profile into the user's folder, where conversions find it by camera.
+
+    Args:
+        source: The profile's file.
+        name: What to call it. Default: the file's name.
+        overwrite: Replace another profile that is installed under that name.
+
+    Returns:
+        The installed file.
+
+    Example:
+        >>> example = rawstage.profiles.show("canon-powershot-s40")["file"]
+        >>> rawstage.profiles.install(example, "mine").name
+        'mine.rsp'
+    """
     storage.load(Path(source))
     name = name or Path(source).stem
     if Path(name).name != name or name == storage.GENERIC.stem:
