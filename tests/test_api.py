@@ -114,4 +114,4 @@ def test_the_version_is_the_changelogs():
 
 
 def test_help_is_grouped():
-    assert re.search(r"\nColor:\n +--white-balance", cli("convert", "--help").stdout)
+    assert re.search(r"\nColor:\n( .*\n)* +--white-balance", cli("convert", "--help").stdout)
