@@ -1,7 +1,6 @@
 """Runs a model on one tile of cells."""
 
 import functools
-import os
 import threading
 
 import numpy as np
@@ -11,13 +10,12 @@ from rawstage.inference.kernels.interpreter import STEP, run_steps
 from rawstage.inference.model import Model
 from rawstage.inference.schedule import Schedule, height_of
 from rawstage.inference.steps import Buffer, Kind, Rule
-from rawstage.runtime.vectors import LANES
+from rawstage.runtime.vectors import CACHE_LINE, LANES
 
 # Of a tile, halo included. They are the same on every CPU, so that results are too.
-COLUMNS = int(os.environ.get("TC", 288))
-ROWS = int(os.environ.get("TR", 172))
+COLUMNS = 288
+ROWS = 172
 PITCH = COLUMNS + 16  # room for taps past the ends, and planes spread over the cache's sets
-CACHE_LINE = 16  # floats
 
 # Cells past a sweep's margin that only lend their messages to the ones kept.
 SWEEP_HALO = {Rule.SUM_PRODUCT: 1, Rule.TWO_STATE: 1, Rule.GAUSSIAN: 2}

@@ -1,12 +1,13 @@
 """Turns a model into steps, and lays their planes out in one array."""
 
 from collections import defaultdict
+from itertools import groupby
 
 from rawstage.inference.byte_form import add_byte_pass
 from rawstage.inference.float_form import add_float_pass
 from rawstage.inference.model import Model
 from rawstage.inference.program import Program
-from rawstage.inference.steps import Buffer, Operand
+from rawstage.inference.steps import Buffer, Counts, Kind, Operand, Step
 from rawstage.runtime.vectors import REGISTER
 
 
@@ -29,6 +30,8 @@ class Schedule(Program):
         # The caller writes the one before the first phase, and reads both after the last.
         self.inputs.first_phase = -1
         self.inputs.last_phase = self.estimate.last_phase = self.phase + 1
+        phases = groupby(self.steps, lambda step: step.kind is Kind.SWEEP)
+        self.steps = [step for _, steps in phases for step in _with_prefetches(list(steps))]
 
     def layout(self, rows: int) -> tuple[dict[Buffer, int], int]:
         """Where each buffer starts, and where the last ends, counted in rows of one plane.
@@ -50,6 +53,29 @@ class Schedule(Program):
                 tenants[size].remove(done)
             tenants[size].append(buffer)
         return starts, end
+
+
+def _with_prefetches(steps: list[Step]) -> list[Step]:
+    """Whole planes do not fit the nearer caches, so their next rows are fetched a few at a time,
+    while the filters keep the processor busy."""
+    leads: dict[Operand, int] = {}
+    for step in steps:
+        for buffer, plane, dy, _ in step.operands:
+            if buffer.whole:
+                key = Operand(buffer, plane)
+                leads[key] = max(dy - step.margin, leads.get(key, dy - step.margin))
+    margin = steps[0].margin
+    wanted = [operand.moved(lead + margin + 1, 0) for operand, lead in leads.items()]
+    busy = sum(step.counts.taps > 0 for step in steps)
+    result = []
+    for step in steps:
+        if step.counts.taps:
+            count = len(wanted) // busy
+            result.append(Step(Kind.PREFETCH, margin, wanted[:count], Counts(count)))
+            del wanted[:count]
+            busy -= 1
+        result.append(step)
+    return result
 
 
 def height_of(buffer: Buffer, rows: int) -> int:

@@ -15,6 +15,7 @@ class Kind(IntEnum):
     FILTER = auto()
     MIX = auto()
     SWEEP = auto()
+    PREFETCH = auto()
     # The byte form.
     MAGNITUDE = auto()
     RATIOS = auto()

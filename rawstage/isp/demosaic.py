@@ -10,11 +10,11 @@ from rawstage.inference.engine import engine_for
 from rawstage.inference.kernels.rows import compress_row, copy, deinterleave, expand_row, interleave
 from rawstage.inference.model import Model
 from rawstage.isp.noise_floor import NO_NOISE_FLOOR, NoiseFloor
-from rawstage.runtime.jit import kernel
+from rawstage.runtime.jit import lean_kernel
 from rawstage.runtime.vectors import LANES, load
 
 
-@kernel
+@lean_kernel
 def _split(mosaic: Floats, side: int, gains: Floats, pedestal: float, planes: Floats) -> None:
     """`gains` are [the row's parity, plane, lane]."""
     for y in range(len(mosaic)):
@@ -25,7 +25,7 @@ def _split(mosaic: Floats, side: int, gains: Floats, pedestal: float, planes: Fl
             compress_row(planes[row, site], mosaic.shape[1] // side, gain, pedestal)
 
 
-@kernel
+@lean_kernel
 def _merge(
     estimate: Floats,
     measured: Floats,
@@ -95,12 +95,14 @@ class Demosaic(Stage):
         self.cell = cell = model.cell
         self.phase = phase
         self.halo = cell.side * self.engine.halo
-        # A little short of a tile, for the phases whose cells straddle the block's edge.
-        rows, columns = (cell.side * length - cfa.side for length in self.engine.tile)
+        # Version 1 banks give the pictures that they always have: on that grid, with no pedestal.
+        is_old = model.passes[0].network is None
+        # In other phases cells straddle a block's edge, so it falls a little short of a tile.
+        short = cfa.side if any(phase) or is_old else 0
+        rows, columns = (cell.side * length - short for length in self.engine.tile)
         self.block = (rows - rows % cfa.side, columns - columns % cfa.side)
 
-        # The banks of version 1 profiles give the pictures that they always have.
-        gains, self.pedestal = (floor if model.passes[0].network else NO_NOISE_FLOOR).lifted(gains)
+        gains, self.pedestal = (NO_NOISE_FLOOR if is_old else floor).lifted(gains)
         self.gains = gains.astype(np.float32)
 
         colors = np.r_[cell.colors, cell.targets(model.values).ravel()]

@@ -14,7 +14,7 @@ from rawstage.core.stage import Patch, Stage
 from rawstage.inference.engine import engine_for
 from rawstage.inference.kernels.rows import compress_row, expand_row, interleave
 from rawstage.inference.model import Model
-from rawstage.runtime.jit import kernel
+from rawstage.runtime.jit import lean_kernel
 
 LUMA = (0.3, 0.59, 0.11)
 TO_PLANES = np.array([LUMA, np.subtract((1, 0, 0), LUMA), np.subtract((0, 0, 1), LUMA)])
@@ -40,7 +40,7 @@ FORMATIONS = {
 }
 
 
-@kernel
+@lean_kernel
 def _to_planes(rgb: Floats, gains: Floats, planes: Floats) -> None:
     columns = rgb.shape[2]
     for y in range(rgb.shape[1]):
@@ -56,7 +56,7 @@ def _to_planes(rgb: Floats, gains: Floats, planes: Floats) -> None:
             first[x], second[x], third[x] = luma, red - luma, blue - luma
 
 
-@kernel
+@lean_kernel
 def _to_rgb(planes: Floats, rows: int, columns: int) -> None:
     for y in range(rows):
         for plane in range(0, planes.shape[1], 3):
@@ -67,14 +67,14 @@ def _to_rgb(planes: Floats, rows: int, columns: int) -> None:
                 second[x] = luma - (_RED * red + _BLUE * blue) * (1 / _GREEN)
 
 
-@kernel
+@lean_kernel
 def _expand(planes: Floats, rows: int, columns: int, gains: Floats) -> None:
     for y in range(rows):
         for plane in range(planes.shape[1]):
             expand_row(planes[y, plane], columns, gains[plane % 3], 0.0)
 
 
-@kernel
+@lean_kernel
 def _constrain(estimate: Floats, inputs: Floats, taps: Floats, halo: int, misses: Floats) -> None:
     """Add to each kept cell what its blurred neighborhood falls short of the input by."""
     _, rows, columns = misses.shape
@@ -98,7 +98,7 @@ def _constrain(estimate: Floats, inputs: Floats, taps: Floats, halo: int, misses
                 target[x] += miss[x]
 
 
-@kernel
+@lean_kernel
 def _interleave(estimate: Floats, halo: int, rgb: Floats) -> None:
     for color in range(3):
         for y in range(rgb.shape[1]):

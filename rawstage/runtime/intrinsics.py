@@ -1,5 +1,6 @@
 """The type of a vector in numba and LLVM, and the means to write operations on it."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
@@ -8,7 +9,7 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
-from rawstage.core.arrays import Real
+from rawstage.core.arrays import Floats, Real
 from rawstage.runtime.processor import PROCESSOR
 
 REGISTER = PROCESSOR.register
@@ -99,41 +100,43 @@ def lanewise(emit: Emit, arity: int) -> Lanewise:
     return intrinsic(forms[arity - 1])
 
 
-Sums = tuple[Vector, ...]
-Accumulate = Callable[[Sums, Vector, Any, int], Sums]
+Sums = tuple[Vector, ...]  # [vector, output]: so many outputs, for each of a run of vectors
+Start = Callable[[Floats, int], Sums]
+Accumulate = Callable[[Sums, Floats, int, Floats, int], Sums]
 
 
-def _weights(context: Any, builder: ir.IRBuilder, kind: Any, values: Any, count: int) -> Value:
-    first = pointer(context, builder, kind, values, ir.FloatType())
-    for offset in range(count):
-        yield broadcast(builder, builder.load(builder.gep(first, [ir.IntType(32)(offset)])))
+def accumulator(multiply_add: Emit, outputs: int, vectors: int) -> tuple[Start, Accumulate]:
+    """Two operations on sums that stay in registers, each given an array and an index in it.
 
+    The first starts each output's sums from its own number. The second is given the sums, a run of
+    vectors and the outputs' weights, and adds their products.
+    """
+    kind = types.UniTuple(VECTOR, vectors * outputs)
 
-def sums_of(count: int) -> Callable[[Any, int], Sums]:
-    """An operation that starts so many sums, each from one number of an array."""
-    kind = types.UniTuple(VECTOR, count)
+    def numbers(context: Any, builder: ir.IRBuilder, array: Any, place: Any) -> list[Value]:
+        first = pointer(context, builder, array, place, ir.FloatType())
+        return [broadcast(builder, _load(builder, first, index)) for index in range(outputs)]
 
-    def typed(_: Any, numbers: Any, index: Any) -> Any:
+    def start(_: Any, array: Any, index: Any) -> Any:
         def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Value:
-            sums = list(_weights(context, builder, numbers, values, count))
+            sums = numbers(context, builder, array, values) * vectors
             return context.make_tuple(builder, kind, sums)
 
-        return kind(numbers, types.intp), generate
+        return kind(array, types.intp), generate
 
-    return intrinsic(typed)
-
-
-def accumulator(multiply_add: Emit) -> Accumulate:
-    """An operation that adds to each of some sums a vector times that sum's own weight."""
-
-    def typed(_: Any, sums: Any, vector: Any, numbers: Any, index: Any) -> Any:
+    def add(_: Any, sums: Any, array: Any, index: Any, weights: Any, weight_index: Any) -> Any:
         def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Value:
-            totals = cgutils.unpack_tuple(builder, values[0])
-            weights = _weights(context, builder, numbers, values[2:], len(totals))
-            pairs = zip(weights, totals, strict=True)
-            added = [multiply_add(builder, values[1], weight, total) for weight, total in pairs]
-            return context.make_tuple(builder, sums, added)
+            first = pointer(context, builder, array, values[1:3], FLOATS)
+            run = [_load(builder, first, index) for index in range(vectors)]
+            pairs = itertools.product(run, numbers(context, builder, weights, values[3:]))
+            totals = zip(pairs, cgutils.unpack_tuple(builder, values[0]), strict=True)
+            added = [multiply_add(builder, *pair, total) for pair, total in totals]
+            return context.make_tuple(builder, kind, added)
 
-        return sums(sums, VECTOR, numbers, types.intp), generate
+        return kind(kind, array, types.intp, weights, types.intp), generate
 
-    return intrinsic(typed)
+    return intrinsic(start), intrinsic(add)
+
+
+def _load(builder: ir.IRBuilder, first: Value, index: int) -> Value:
+    return builder.load(builder.gep(first, [ir.IntType(32)(index)]), align=4)

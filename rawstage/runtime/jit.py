@@ -13,11 +13,16 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: bool) -> Function:
     """A serial kernel that Python calls. It releases the GIL, so threads can run it at once."""
-    compiled = numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(**_OPTIONS, **options)(function)
     enable_caching(compiled)
     return cast(Function, compiled)
+
+
+def lean_kernel(function: Function) -> Function:
+    """A kernel that cannot allocate, and so need not count references to each slice it takes."""
+    return kernel(function, _nrt=False)
 
 
 def helper(function: Function) -> Function:

@@ -22,7 +22,6 @@ from rawstage.runtime.intrinsics import (
     Emit,
     Value,
     Vector,
-    accumulator,
     call,
     intrinsic,
     lanewise,
@@ -32,6 +31,8 @@ from rawstage.runtime.intrinsics import (
 from rawstage.runtime.jit import helper
 
 Array = TypeVar("Array")
+
+CACHE_LINE = 16  # floats
 
 _LN2 = 0.69314718
 _BIAS = 126.943  # the exponent's, less the mean gap between a logarithm and its straight pieces
@@ -54,15 +55,16 @@ def _between_one_and_two(builder: ir.IRBuilder, value: Value) -> Value:
     return builder.bitcast(builder.or_(fraction, INTEGERS([0x3F800000] * LANES)), FLOATS)
 
 
+emit_multiply_add = _named("fmuladd")
+
 splat = lanewise(lambda builder, a: a, 1)
 sqrt = lanewise(_named("sqrt"), 1)
 floor = lanewise(_named("floor"), 1)
 copysign = lanewise(_named("copysign"), 2)
-multiply_add = lanewise(_named("fmuladd"), 3)
+multiply_add = lanewise(emit_multiply_add, 3)
 maximum = lanewise(_pick(">"), 2)
 minimum = lanewise(_pick("<"), 2)
 where_positive = lanewise(_where_positive, 3)
-accumulate = accumulator(_named("fmuladd"))
 # The lanes' bits, read as integers. For a float, that is a straight-line approximation of its log.
 from_integers = lanewise(lambda builder, a: builder.sitofp(builder.bitcast(a, INTEGERS), FLOATS), 1)
 _from_bits = lanewise(lambda builder, a: builder.bitcast(builder.fptosi(a, INTEGERS), FLOATS), 1)
@@ -112,6 +114,15 @@ def _store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     return types.void(array, types.intp, VECTOR), generate
 
 
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
+        place = pointer(context, builder, array, values, ir.IntType(8))
+        for_reading, second_level, as_data = map(ir.IntType(32), (0, 2, 1))
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), place, for_reading, second_level, as_data)
+
+    return types.void(array, types.intp), generate
+
+
 def _transpose(_: Any, array: Any, source: Any, stride: Any, target: Any, new_stride: Any) -> Any:
     row_type = ir.VectorType(ir.FloatType(), REGISTER)
     half = REGISTER // 2
@@ -139,6 +150,7 @@ def _transpose(_: Any, array: Any, source: Any, stride: Any, target: Any, new_st
 unchecked: Callable[[Array, int], Array] = intrinsic(_unchecked)
 load: Callable[[Floats, int], Vector] = intrinsic(_load)
 store: Callable[[Floats, int, Vector], None] = intrinsic(_store)
+prefetch: Callable[[Array, int], None] = intrinsic(_prefetch)  # harmless at any index
 # Copies a square of REGISTER × REGISTER lanes within an array, rows becoming columns, given the
 # start and the stride of the source, then of the target.
 transpose: Callable[[Floats, int, int, int, int], None] = intrinsic(_transpose)

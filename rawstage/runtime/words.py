@@ -13,7 +13,6 @@ from rawstage.runtime.intrinsics import (
     FLOATS,
     Emit,
     Value,
-    accumulator,
     call,
     lanewise,
     shuffle,
@@ -158,7 +157,8 @@ def word_of(byte: int) -> float:
     return float(np.full(4, byte, np.int8).view(np.float32)[0])
 
 
-accumulate_bytes = accumulator(_by_register(functools.partial(emit_dot, PROCESSOR)))
+emit_byte_products = _by_register(functools.partial(emit_dot, PROCESSOR))
+
 to_integers = lanewise(_rounded, 1)  # the nearest, for floats under 2²²
 pack = lanewise(_by_register(functools.partial(emit_pack, PROCESSOR, 0)), 4)
 pack_sums = lanewise(_by_register(functools.partial(emit_pack, PROCESSOR, WEIGHT_BITS)), 4)

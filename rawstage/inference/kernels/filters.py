@@ -3,16 +3,18 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from rawstage.core.arrays import Floats, Integers
 from rawstage.inference.model import GROUP, VERDICT_UNIT
 from rawstage.inference.steps import Counts
-from rawstage.runtime.intrinsics import Accumulate, Sums, sums_of
+from rawstage.runtime.intrinsics import Emit, Sums, accumulator
 from rawstage.runtime.jit import helper
 from rawstage.runtime.processor import PROCESSOR
 from rawstage.runtime.vectors import (
     LANES,
     Vector,
-    accumulate,
+    emit_multiply_add,
     from_integers,
     load,
     maximum,
@@ -22,49 +24,57 @@ from rawstage.runtime.vectors import (
     store,
     unchecked,
 )
-from rawstage.runtime.words import accumulate_bytes, add_bytes, pack_sums, rectify_bytes
+from rawstage.runtime.words import add_bytes, emit_byte_products, pack_sums, rectify_bytes
 
 # How many outputs are summed at once. Each sum takes two registers.
-BYTE_GROUP = PROCESSOR.registers // 4
-FLOAT_GROUPS = (8, 6, 4) if PROCESSOR.registers == 32 else (6, 4)
+MANY_REGISTERS = PROCESSOR.registers == 32
+BYTE_GROUP = 8 if MANY_REGISTERS else 4
+FLOAT_GROUPS = (8, 6, 4) if MANY_REGISTERS else (6, 4)
 VERDICT_GAIN = 2  # the head's outputs are stored doubled, as nearly all are used
+TWO, THREE = np.array([2, 3])  # typed as any count is, so that a kernel is typed only once
 
-Finish = Callable[[Floats, Integers, int, Sums, Counts], None]
+Finish = Callable[[Floats, Integers, int, Sums, int, Counts], None]
 RowKernel = Callable[[Floats, Integers, int, Floats, Counts], None]
 
 
-def _filter_loop(outputs: int, add: Accumulate, finish: Finish, operands: int) -> RowKernel:
+def _filter_loop(
+    emit: Emit, outputs: int, finish: Finish, operands: int, run: int = 1
+) -> RowKernel:
     """Taps, then so many operands for each group, which `finish` is given with the group's sums.
 
-    Weights are [group, the bias then each tap, output].
+    Weights are [group, the bias then each tap, output]. Each serves a `run` of vectors.
     """
-    start = sums_of(outputs)
+    start, add = accumulator(emit, outputs, run)
 
     def row(memory: Floats, at: Integers, width: int, weights: Floats, counts: Counts) -> None:
         taps = counts.taps
         groups = counts.groups
-        for x in range(0, width, LANES):
+        for x in range(0, width, run * LANES):
             for group in range(groups):
                 own = unchecked(weights, group * (taps + 1) * outputs)
                 sums = start(own, 0)
                 for tap in range(taps):
-                    sums = add(sums, load(memory, at[tap] + x), own, (tap + 1) * outputs)
-                finish(memory, unchecked(at, taps + group * operands), x, sums, counts)
+                    sums = add(sums, memory, at[tap] + x, own, (tap + 1) * outputs)
+                finish(memory, unchecked(at, taps + group * operands), x, sums, outputs, counts)
 
     return helper(row)
 
 
 @helper
-def _store_floats(memory: Floats, at: Integers, x: int, sums: Sums, counts: Counts) -> None:
+def _store_floats(
+    memory: Floats, at: Integers, x: int, sums: Sums, outputs: int, counts: Counts
+) -> None:
     low = 0.0 if counts.rectifies else -math.inf
     for index in range(len(sums)):
-        store(memory, at[index] + x, maximum(sums[index], low))
+        store(memory, at[index % outputs] + x + index // outputs * LANES, maximum(sums[index], low))
 
 
 @helper
-def _store_activations(memory: Floats, at: Integers, x: int, sums: Sums, counts: Counts) -> None:
+def _store_activations(
+    memory: Floats, at: Integers, x: int, sums: Sums, outputs: int, counts: Counts
+) -> None:
     """Each output plane, and the one that is added to it."""
-    for word in range(len(sums) // GROUP):
+    for word in range(outputs // GROUP):
         first = GROUP * word
         packed = pack_sums(sums[first], sums[first + 1], sums[first + 2], sums[first + 3])
         residual = load(memory, at[2 * word + 1] + x)
@@ -72,16 +82,19 @@ def _store_activations(memory: Floats, at: Integers, x: int, sums: Sums, counts:
 
 
 @helper
-def _store_verdicts(memory: Floats, at: Integers, x: int, sums: Sums, counts: Counts) -> None:
-    for index in range(len(sums)):
+def _store_verdicts(
+    memory: Floats, at: Integers, x: int, sums: Sums, outputs: int, counts: Counts
+) -> None:
+    for index in range(outputs):
         store(memory, at[index] + x, from_integers(sums[index]) * (VERDICT_GAIN / VERDICT_UNIT))
 
 
-hidden_row = _filter_loop(BYTE_GROUP, accumulate_bytes, _store_activations, 2 * BYTE_GROUP // GROUP)
-head_row = _filter_loop(BYTE_GROUP, accumulate_bytes, _store_verdicts, BYTE_GROUP)
-_by_eight, _by_six, _by_four = (
-    _filter_loop(size, accumulate, _store_floats, size) for size in (8, 6, 4)
-)
+hidden_row = _filter_loop(emit_byte_products, BYTE_GROUP, _store_activations, BYTE_GROUP // 2)
+head_row = _filter_loop(emit_byte_products, BYTE_GROUP, _store_verdicts, BYTE_GROUP)
+_by_eight = _filter_loop(emit_multiply_add, 8, _store_floats, 8)
+_by_six = _filter_loop(emit_multiply_add, 6, _store_floats, 6)
+# So few outputs would wait on their loads. A whole tile is a multiple of three vectors wide.
+_by_four = _filter_loop(emit_multiply_add, 4, _store_floats, 4, 3 if MANY_REGISTERS else 1)
 
 
 @helper
@@ -108,12 +121,11 @@ def _store_corrected(memory: Floats, at: Integers, x: int, mean: Vector, unit: V
 
 
 @helper
-def mix_row(memory: Floats, at: Integers, width: int, numbers: Floats, counts: Counts) -> None:
-    """The contrast; then for each site its logits, and for each of at most three values the
-    estimate, its correction and its candidates. The number scales the corrections."""
-    count = counts.candidates
-    values = counts.values
-    for site in range(counts.sites):
+def _mix(
+    memory: Floats, at: Integers, width: int, numbers: Floats, shape: tuple[int, int, int]
+) -> None:
+    count, sites, values = shape
+    for site in range(sites):
         logits = unchecked(at, 1 + site * (count + values * (2 + count)))
         firsts = unchecked(logits, count)
         seconds = unchecked(firsts, 2 + count)
@@ -136,3 +148,16 @@ def mix_row(memory: Floats, at: Integers, width: int, numbers: Floats, counts: C
                 _store_corrected(memory, seconds, x, second * scale, unit)
             if values > 2:
                 _store_corrected(memory, thirds, x, third * scale, unit)
+
+
+@helper
+def mix_row(memory: Floats, at: Integers, width: int, numbers: Floats, counts: Counts) -> None:
+    """The contrast; then for each site its logits, and for each of at most three values the
+    estimate, its correction and its candidates. The number scales the corrections."""
+    # Constant counts let the compiler unroll the usual cases.
+    if counts.candidates == TWO and counts.values == TWO:
+        _mix(memory, at, width, numbers, (TWO, counts.sites, TWO))
+    elif counts.candidates == THREE and counts.values == TWO:
+        _mix(memory, at, width, numbers, (THREE, counts.sites, TWO))
+    else:
+        _mix(memory, at, width, numbers, (counts.candidates, counts.sites, counts.values))

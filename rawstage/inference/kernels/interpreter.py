@@ -16,8 +16,8 @@ from rawstage.inference.kernels.filters import filter_row, head_row, hidden_row,
 from rawstage.inference.kernels.prior import link_row, settle_row, weigh_row
 from rawstage.inference.kernels.sweeps import sweep_field
 from rawstage.inference.steps import Counts, Kind
-from rawstage.runtime.jit import helper, kernel
-from rawstage.runtime.vectors import LANES, unchecked
+from rawstage.runtime.jit import helper, lean_kernel
+from rawstage.runtime.vectors import CACHE_LINE, LANES, prefetch, unchecked
 
 # A step as the kernels read it: where its operands and numbers are, then its counts.
 STEP = np.dtype(
@@ -35,6 +35,10 @@ def _run_row(
         hidden_row(memory, at, width, numbers, counts)
     elif kind == Kind.HEAD:
         head_row(memory, at, width, numbers, counts)
+    elif kind == Kind.PREFETCH:
+        for tap in range(counts.taps):
+            for x in range(0, width, CACHE_LINE):
+                prefetch(memory, at[tap] + x)
     elif kind == Kind.MIX:
         mix_row(memory, at, width, numbers, counts)
     elif kind == Kind.MAGNITUDE:
@@ -57,7 +61,7 @@ def _run_row(
         settle_row(memory, at, width, counts)
 
 
-@kernel
+@lean_kernel
 def run_steps(
     cells: Floats,
     addresses: Integers,
