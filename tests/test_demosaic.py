@@ -6,10 +6,13 @@ from benchmarks.peers import libraw
 from helpers import PATTERNS, flat, noisy, photograph, psnr, rms, scene
 from hypothesis import given
 from hypothesis import strategies as st
+from synthetic.charts import CHARTS
 from synthetic.dng import GAINS, mosaic_of, write_dng
 
 import rawstage
-from rawstage.core.cfa import Cfa
+from rawstage.core.cfa import RGGB, Cfa
+from rawstage.isp.noise_floor import NoiseFloor
+from rawstage.isp.statistics import Statistics
 
 TIERS = ("fast", "standard", "best")
 XTRANS = "GGRGGBGGBGGRBRGRBGGGBGGRGGRGGBRBGBRG"
@@ -68,6 +71,19 @@ def test_noise_leaves_the_mean_where_it_is(pattern, level):
     mosaic = 20 * (level + np.random.default_rng(0).standard_normal((480, 480)))
     result = rawstage.demosaic(mosaic, pattern, gains=GAINS, white=4095)
     np.testing.assert_allclose(result.mean((0, 1), float) / 20, level, atol=0.03)
+
+
+@pytest.mark.parametrize("photons", [0.1, 1])
+def test_a_few_photons_keep_their_mean(photons):
+    counts = np.random.default_rng(0).poisson(photons, (480, 480))
+    means = rawstage.demosaic(counts, "RGGB").mean((0, 1), float)
+    np.testing.assert_allclose(means, photons, atol=0.05 * photons**0.5)
+
+
+@pytest.mark.parametrize("chart", ["zone plate", "rings", "diagonal lines", "small text"])
+def test_fine_detail_is_not_taken_for_noisy_shadows(chart):
+    mosaic = mosaic_of(CHARTS[chart]())
+    assert NoiseFloor.of(Statistics.of(mosaic, RGGB)).lifted(np.ones(3))[1] == 0
 
 
 def test_each_mosaic_of_a_stack_is_treated_as_if_alone():

@@ -8,24 +8,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rawstage.core.arrays import Gains
+from rawstage.core.arrays import Floats, Gains
 from rawstage.isp.sensor.sampling import windows
 from rawstage.isp.statistics import Statistics
 
 RUN = 16  # samples of one site in a row, over which noise is measured
 RUNS = 24  # at most, in each strip
-DARKEST_SHARE = 0.05
-# Detail adds to the deviation of most runs, so the quietest tell. In pure noise, this quantile of
-# their deviations is this share of the true one.
-QUIET_QUANTILE = 0.1
-QUIET_SHARE = 0.64
+LEAST_SHARE = 0.03  # of the runs, that must reach black
+LIKENESS = 0.5  # a correlation that one pair of runs in twenty has by chance
+MOST_ALIKE = 0.25  # of the pairs, in noise
 
-CLEAR_DEVIATIONS = 3.5  # how far above black the shadows must be
+CLEAR_DEVIATIONS = 4  # how far above black the shadows must be
 MAX_DEVIATION = 0.03  # of balanced light, once there is a pedestal
 
 
+def _alike(runs: Floats, neighbors: Floats) -> bool:
+    """Whether the sites side by side vary together, as detail makes them and noise does not."""
+    own, other = (each - each.mean(1, keepdims=True) for each in (runs, neighbors))
+    shared = (own * other).sum(1) ** 2
+    is_alike = shared > LIKENESS**2 * (own**2).sum(1) * (other**2).sum(1)
+    return bool(is_alike.mean() > MOST_ALIKE)
+
+
 class NoiseFloor(NamedTuple):
-    """The darkest parts of a mosaic, in its own units."""
+    """Where a mosaic's noise reaches black, in its own units. Zero if it does not."""
 
     level: float = 0.0
     deviation: float = 0.0
@@ -37,13 +43,17 @@ class NoiseFloor(NamedTuple):
         if length < 3:
             return cls()
         pieces = windows(statistics.samples, length * side, RUNS).reshape(-1, length, side)
-        runs = pieces.swapaxes(1, 2).reshape(-1, length)
-        count = max(int(DARKEST_SHARE * len(runs)), 1)
-        darkest = runs[np.argpartition(runs.sum(1), count - 1)[:count]].astype(float)
+        runs = np.ascontiguousarray(pieces.T)  # [site, sample, piece]
+        lowest = runs.min(1)
+        site, piece = np.nonzero((lowest <= 0) & (runs.max(1) > lowest))
+        if len(site) < LEAST_SHARE * lowest.size:
+            return cls()
+        dark = runs[site, :, piece].astype(float)
+        if _alike(dark, runs[site - 1, :, piece].astype(float)):
+            return cls()
         # A second difference has six times the variance of the noise, and none of a slope.
-        variances = np.sort(np.mean(np.diff(darkest, 2) ** 2, 1)) / 6
-        deviation = np.sqrt(variances[int(QUIET_QUANTILE * count)]) / QUIET_SHARE
-        return cls(float(darkest.mean(1).max()), float(deviation))
+        variance = np.median(np.mean(np.diff(dark, 2) ** 2, 1)) / 6
+        return cls(float(np.median(dark.mean(1))), float(np.sqrt(variance)))
 
     def lifted(self, gains: Gains) -> tuple[Gains, float]:
         """The gains to use in place of these, and the pedestal to add after them."""
