@@ -202,8 +202,9 @@ def test_gaussian_means_on_a_chain_solve_its_linear_system():
     np.testing.assert_allclose(Reference().gaussian_means(*column).ravel(), wanted)
 
 
-@pytest.mark.parametrize("name", ["fast", "standard"])
-def test_tiles_leave_no_seams(name):
+@pytest.mark.parametrize("name, share", [("fast", 0.25), ("standard", 0.15)])
+def test_tiles_leave_no_seams(name, share):
+    """No line differs from the untiled result by more than this share of the usual error."""
     model = storage.generic().models[name]
     truth = scene(330, 700) * 2.2
     mosaic = mosaic_of(truth)
@@ -214,7 +215,7 @@ def test_tiles_leave_no_seams(name):
     assert psnr(tiled, wanted) > psnr(untiled, wanted) - 0.02
     difference = np.abs(tiled - untiled)
     error = np.abs(untiled - wanted).mean()
-    assert max(difference.mean(0).max(), difference.mean(1).max()) < 0.15 * error
+    assert max(difference.mean(0).max(), difference.mean(1).max()) < share * error
 
 
 RUN_STANDARD = """

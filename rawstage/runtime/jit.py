@@ -13,7 +13,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def kernel(function: Function, **options: bool) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """A serial kernel that Python calls. It releases the GIL, so threads can run it at once."""
     compiled = numba.njit(**_OPTIONS, **options)(function)
     enable_caching(compiled)
