@@ -7,6 +7,7 @@ Where that would cost more than it saves, the worker only decodes.
 
 import contextlib
 import importlib
+import math
 import os
 import sys
 import threading
@@ -21,7 +22,7 @@ from typing import TYPE_CHECKING
 from rawstage.errors import cause
 from rawstage.files.metadata.stamp import Stamp
 from rawstage.files.read import decoder
-from rawstage.files.workers import Workers, lift_limit
+from rawstage.files.workers import lift_limit
 from rawstage.jobs.naming import Result, Task
 from rawstage.jobs.reruns import Attempt, Job, carry_out
 from rawstage.options import OutputOptions
@@ -91,7 +92,7 @@ def _whole_file(options: OutputOptions, attempt: Attempt["Capture"]) -> Result:
 
 
 def _made_in_worker(
-    workers: Workers, options: OutputOptions, attempt: Attempt["Capture"]
+    workers: decoder.Decoders, options: OutputOptions, attempt: Attempt["Capture"]
 ) -> Result:
     with workers.one() as worker:
         return worker.call(decoder.time_limit(attempt.task.source), _whole_file, options, attempt)
@@ -119,20 +120,35 @@ def _whole_files_pay(files: int, lanes: int, options: OutputOptions) -> bool:
     return not has_head_start or lanes >= MANY_LANES or files >= MANY_FILES * lanes
 
 
+def _shared_out(job: Conversion, cores: int, lanes: int, files: int) -> list[Conversion]:
+    """For each file, the job with its worker's share of the cores."""
+    if job.options.threads:
+        usual = last = cores // lanes
+    else:
+        usual = math.ceil(cores / lanes)
+        last = 2 * usual  # the last files take over the cores of workers that are done
+    shares = [usual] * (files - lanes) + [last] * lanes
+    jobs = {share: replace(job, options=replace(job.options, threads=share)) for share in {*shares}}
+    return [jobs[share] for share in shares]
+
+
 def run_here(groups: list[list[Task]], job: Conversion) -> Generator[Result, None, None]:
     cores = job.options.threads or threads.available()
     count = _count(groups, cores)
-    workers = decoder.Decoders()
-    make = partial(_decoded_in_worker, workers, job.options)
     if cores > 1 and _whole_files_pay(len(groups), count, job.options):
-        share = cores // count
-        if not job.options.threads:
-            share *= 2  # so that a worker can use the cores of one that is decoding
-        job = replace(job, options=replace(job.options, threads=share))
-        make = partial(_made_in_worker, workers, job.options)
+        jobs = _shared_out(job, cores, count, len(groups))
+        make = _made_in_worker
+    else:
+        jobs = [job] * len(groups)
+        make = _decoded_in_worker
+    workers = decoder.Decoders()
     lanes = threads.Pool(count)
     try:
-        for future in as_completed([lanes.submit(carry_out, each, job, make) for each in groups]):
+        futures = [
+            lanes.submit(carry_out, group, each, partial(make, workers, each.options))
+            for group, each in zip(groups, jobs, strict=True)
+        ]
+        for future in as_completed(futures):
             yield from future.result()
     finally:
         lanes.shutdown(wait=False, cancel_futures=True)
