@@ -76,12 +76,12 @@ class Conversion(Job["Capture"]):
 
 
 def _decoded_in_worker(
-    decoders: decoder.Decoders, options: OutputOptions, attempt: Attempt["Capture"]
+    workers: decoder.Decoders, options: OutputOptions, attempt: Attempt["Capture"]
 ) -> Result:
     with threads.Pool(1) as meanwhile:
-        with decoders.one():  # starts first, and gets ready while the pipeline loads here
+        with workers.one():  # starts first, and gets ready while the pipeline loads here
             meanwhile.submit(_load_the_pipeline)
-        capture = decoders.read(attempt.task.source, options.overrides, attempt.task.frame)
+        capture = workers.read(attempt.task.source, options.overrides, attempt.task.frame)
     return attempt.make(capture)
 
 
