@@ -1,5 +1,6 @@
 """Whole files in makers' formats, and DNGs whose sensor data is stored in any way."""
 
+import copy
 import struct
 
 import numpy as np
@@ -34,12 +35,13 @@ def with_segments(path, segments, changes):
 def stored_as(path, counts, pattern="RGGB", tags=(), white=WHITE, **storage):
     """A DNG whose counts tifffile stores with these of its options."""
     black = 0 if counts.dtype.kind == "f" else BLACK
+    storage = copy.deepcopy(storage)  # tifffile changes the codec's arguments in place
     return write_dng(
         path, counts, pattern, counts=counts, tags=tags, black=black, white=white, storage=storage
     )
 
 
-def _sensor(shape, length, bits=14):
+def sensor_tags(shape, length, bits=14):
     tags = {254: (LONG, 0), 256: (LONG, shape[1]), 257: (LONG, shape[0]), 258: (SHORT, bits)}
     tags |= {259: (SHORT, 1), 262: (SHORT, 32803), 273: (LONG, BODY_AT), 277: (SHORT, 1)}
     return tags | {279: (LONG, length), 33421: (SHORT, [2, 2]), 33422: (BYTE, bytes([0, 1, 1, 2]))}
@@ -48,7 +50,7 @@ def _sensor(shape, length, bits=14):
 def nef(light, note=None, compressed=None):
     """Of camera RGB, with a black level of 600."""
     body = compressed or counts_of(mosaic_of(light), 600).tobytes()
-    sensor = _sensor(light.shape, len(body)) | ({259: (SHORT, 34713)} if compressed else {})
+    sensor = sensor_tags(light.shape, len(body)) | ({259: (SHORT, 34713)} if compressed else {})
     note = {0x0C: (RATIONAL, [GAINS[0], GAINS[2], 1, 1]), 0x3D: (SHORT, [600] * 4)} | (note or {})
     more = {254: (LONG, 1), 272: (TEXT, "D750"), 330: (LONG, sensor)}
     return header("NIKON", note, more).ljust(BODY_AT, b"\0") + body
@@ -57,7 +59,7 @@ def nef(light, note=None, compressed=None):
 def pef(light, settings):
     body = counts_of(mosaic_of(light), 0, 4095).tobytes()
     note = {0x201: (SHORT, (1024 * GAINS[[0, 1, 1, 2]]).tolist()), 0x205: (OPAQUE, settings)}
-    more = _sensor(light.shape, len(body), 16) | {272: (TEXT, "K-5")}
+    more = sensor_tags(light.shape, len(body), 16) | {272: (TEXT, "K-5")}
     return header("PENTAX", note, more).ljust(BODY_AT, b"\0") + body
 
 
@@ -69,7 +71,7 @@ def orf(light, matrix):
         0x200: (SIGNED_SHORT, matrix),
         0x600: (SHORT, [64] * 4),
     }
-    more = _sensor(light.shape, len(body), 12) | {259: (SHORT, 34713), 272: (TEXT, "E-1")}
+    more = sensor_tags(light.shape, len(body), 12) | {259: (SHORT, 34713), 272: (TEXT, "E-1")}
     note = {0x2040: (13, processing)}
     return header("OLYMPUS", note, more, b"IIRO").ljust(BODY_AT, b"\0") + body
 
@@ -96,7 +98,7 @@ def lossless_jpeg(differences, rows, columns, samplings):
 
 def _arw(tile, side, sensor, model):
     """Two rows of three equal tiles."""
-    tags = _sensor((2 * side, 3 * side), 6 * len(tile)) | {259: (SHORT, 7)}
+    tags = sensor_tags((2 * side, 3 * side), 6 * len(tile)) | {259: (SHORT, 7)}
     tags |= {322: (LONG, side), 323: (LONG, side), 325: (LONG, [len(tile)] * 6)}
     tags |= {324: (LONG, [BODY_AT] * 6), 0x7310: (SHORT, [512] * 4)}
     tags |= {0x7313: (SIGNED_SHORT, [2048, 1024, 1024, 1536])} | sensor

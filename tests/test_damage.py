@@ -70,6 +70,16 @@ def test_true_black_at_level_0_is_no_damage(tmp_path, kind):
     assert rawstage.read(write_dng(tmp_path / "a.dng", light, black=0)).size == light.shape
 
 
+@pytest.mark.parametrize("blank", [np.s_[:3], np.s_[-3:]], ids=["top", "bottom"])
+def test_a_few_blank_rows_at_the_edge_are_no_damage(tmp_path, blank):
+    counts = counts_of(mosaic_of(scene(400, 256)))
+    counts[blank] = 0
+    path = stored_as(tmp_path / "a.dng", counts)
+    np.testing.assert_array_equal(rawstage.read(path).pixels, counts)
+    with pytest.raises(rawstage.FileError, match="damaged"):
+        rawstage.read(path.read_bytes()[:-1700] + bytes(1700))
+
+
 def test_a_clipped_area_that_compresses_to_zeros_is_no_damage(tmp_path):
     counts = counts_of(mosaic_of(flat(1, 256, 256)))
     path = stored_as(tmp_path / "a.dng", counts, tile=(256, 256), **LOSSLESS)

@@ -7,10 +7,21 @@ import colour
 import imagecodecs
 import numpy as np
 import pytest
-from camera_files import QUAD, X_TRANS, counts_of, stored_as, with_segments
+import tifffile
+from camera_files import (
+    BODY_AT,
+    BYTE,
+    QUAD,
+    X_TRANS,
+    counts_of,
+    sensor_tags,
+    stored_as,
+    with_segments,
+)
 from helpers import flat, gain_map, photograph, scene
 from hypothesis import given
 from hypothesis import strategies as st
+from maker_files import LONG, RATIONAL, SHORT, directory, tiff
 from scipy.interpolate import RegularGridInterpolator
 from synthetic.dng import (
     BLACK,
@@ -31,7 +42,8 @@ from rawstage.core.stage import Patch
 from rawstage.isp.look.gain_table import LocalGain
 
 COLOR = np.array([0.3, 0.2, 0.1])
-CAMERA = {"linear": True, "depth": 32, "color_space": "camera"}
+LINEAR = {"linear": True, "depth": 32}
+CAMERA = LINEAR | {"color_space": "camera"}
 LOSSLESS = {"compression": "jpeg", "bitspersample": 16}
 LOSSLESS["compressionargs"] = {"lossless": True, "bitspersample": 16}
 DAYLIGHT = np.linalg.inv(SRGB_TO_XYZ @ TO_SRGB * GAINS)
@@ -52,6 +64,8 @@ def leveled(path):
     "layout",
     [
         {"rowsperstrip": 7},
+        {"byteorder": ">"},
+        {"byteorder": ">", "tile": (32, 48)},
         {"tile": (32, 48)},
         {"tile": (32, 48), **LOSSLESS},
         {"tile": (32, 48), "compression": "zlib", "predictor": True},
@@ -74,6 +88,84 @@ def test_planes_that_are_stored_apart(tmp_path, layout):
         tmp_path / "a.dng", np.moveaxis(counts, 2, 0), None, planarconfig="separate", **layout
     )
     np.testing.assert_array_equal(rawstage.read(path).pixels, counts)
+
+
+@pytest.mark.parametrize("byte_order", "<>")
+@pytest.mark.parametrize("bits", [10, 12, 14])
+@pytest.mark.parametrize("rows", [7, 50])
+def test_packed_rows_start_on_a_byte(tmp_path, byte_order, bits, rows):
+    counts = random_counts(50, 71) % 2**bits
+    digits = counts[..., None] >> np.arange(bits)[::-1] & 1
+    packed = np.packbits(digits.reshape(50, -1), axis=1)
+    path = stored_as(tmp_path / "a.dng", counts, byteorder=byte_order, rowsperstrip=rows)
+    with_segments(path, [packed[y : y + rows].tobytes() for y in range(0, 50, rows)], {258: bits})
+    np.testing.assert_array_equal(rawstage.read(path).pixels, counts)
+
+
+@pytest.mark.parametrize("changes", [{278: 0}, {278: 1}, {279: 0}, {279: 9000}], ids=str)
+def test_one_plain_strip_is_read_whatever_its_tags_count(tmp_path, changes):
+    counts = random_counts(50, 70)
+    path = with_segments(stored_as(tmp_path / "a.dng", counts), [counts.tobytes()], changes)
+    np.testing.assert_array_equal(rawstage.read(path).pixels, counts)
+
+
+def test_lossless_jpeg_has_a_depth_of_its_own(tmp_path):
+    counts = random_counts(50, 70)
+    path = stored_as(tmp_path / "a.dng", counts, tile=(32, 48), **LOSSLESS)
+    with tifffile.TiffFile(path, mode="r+") as file:
+        file.pages[0].tags[258].overwrite(8)
+    np.testing.assert_array_equal(rawstage.read(path).pixels, counts)
+
+
+@pytest.mark.parametrize("predictor, distance", [(34892, 2), (34893, 4)])
+def test_deflated_integers_under_the_predictors_for_mosaics(tmp_path, predictor, distance):
+    counts = random_counts(32, 48)
+    differences = counts - np.pad(counts, [(0, 0), (distance, 0)])[:, :48]
+    path = stored_as(tmp_path / "a.dng", counts, compression="zlib", predictor=True, byteorder=">")
+    with_segments(path, [zlib.compress(differences.astype(">u2"))], {317: predictor})
+    np.testing.assert_array_equal(rawstage.read(path).pixels, counts)
+
+
+@pytest.mark.parametrize("planes", [[2, 1, 0], [1, 2, 0]])
+def test_color_tags_follow_the_order_of_the_planes(tmp_path, planes):
+    light = mosaic_of(flat(COLOR / GAINS))
+    tags = [(50710, "B", 3, planes), rationals(50721, DAYLIGHT[planes])]
+    tags.append(rationals(50728, 1 / GAINS[planes], False))
+    picture = rawstage.develop(write_dng(tmp_path / "a.dng", light, tags=tags), **LINEAR)
+    np.testing.assert_allclose(picture[32, 32], TO_SRGB @ COLOR, atol=2e-3)
+
+
+def test_a_calibration_of_zeros_leaves_the_matrix_in_force(tmp_path):
+    tags = [rationals(50723, np.zeros(9))]
+    path = write_dng(tmp_path / "a.dng", mosaic_of(flat(COLOR / GAINS)), tags=tags)
+    np.testing.assert_allclose(rawstage.develop(path, **LINEAR)[32, 32], TO_SRGB @ COLOR, atol=2e-3)
+
+
+def with_sensor_below(counts, main, sensor):
+    """A DNG that has its sensor data in a directory below the first, as most have."""
+    main = {254: (LONG, 1), 50706: (BYTE, bytes([1, 4, 0, 0])), 330: (LONG, 1024)} | main
+    below = directory(sensor_tags(counts.shape, counts.nbytes, 16) | sensor, 1024)
+    return (tiff(main).ljust(1024, b"\0") + below).ljust(BODY_AT, b"\0") + counts.tobytes()
+
+
+def test_the_first_directory_turns_the_picture():
+    data = with_sensor_below(random_counts(32, 48), {274: (SHORT, 6)}, {274: (SHORT, 1)})
+    assert rawstage.develop(data).shape == (48, 32, 3)
+
+
+def test_a_broken_preview_directory_does_not_hide_the_tags():
+    main = {330: (LONG, [1024, 10**7]), 50730: (RATIONAL, 1.5)}
+    capture = rawstage.read(with_sensor_below(random_counts(32, 48), main, {}))
+    assert capture.baseline_exposure == 1.5
+
+
+def test_a_mosaic_that_states_no_pattern_asks_for_it():
+    tags = sensor_tags((32, 48), 3072, 16) | {50706: (BYTE, bytes([1, 4, 0, 0]))}
+    del tags[33422]
+    data = tiff(tags).ljust(BODY_AT, b"\0") + random_counts(32, 48).tobytes()
+    with pytest.raises(rawstage.FileError, match="--pattern"):
+        rawstage.read(data)
+    assert rawstage.read(data, pattern="GRBG").pattern == "GRBG"
 
 
 def test_interleaved_rows_and_columns(tmp_path):

@@ -7,11 +7,12 @@ import rawpy
 
 from rawstage.core.arrays import Mask, Pixels
 from rawstage.core.capture import Capture
-from rawstage.core.regions import whole
+from rawstage.core.regions import Region, whole
 from rawstage.errors import FileError
 
 _LEAST_SHARE = 0.003  # of a file or a picture: fewer zeros than this are padding or dead lines
 _LEAST_BYTES = 1024
+_MOST_BLANK_ROWS = 0.01  # of the picture
 _SAMPLED_ROWS = 512
 _RUN = 32  # pixels in a row, which noise never takes to zero all together
 _SAFE_BYTES = 64  # zeros that may still belong to the last pixels
@@ -30,11 +31,23 @@ def _lit(pixels: Pixels) -> Mask:
     return np.asarray(pixels.any(2) if pixels.ndim == 3 else pixels != 0)
 
 
+def _picture_area(capture: Capture) -> Region:
+    """The camera's crop, less a few blank rows at the top or bottom, which some sensors give."""
+    area = capture.crop or whole(capture.size)
+    pixels = capture.pixels[area.slices]
+    most = int(_MOST_BLANK_ROWS * len(pixels))
+    blank = []
+    for rim in (_lit(pixels[: most + 1]), _lit(pixels[::-1][: most + 1])):
+        first = int(np.argmax(rim.any(1)))
+        blank.append(first if rim[first].all() else 0)  # a copy breaks off in the middle of a row
+    return Region(area.top + blank[0], area.left, area.bottom - blank[1], area.right)
+
+
 def _has_dead_stretches(capture: Capture) -> bool:
     """A sensor with a black level gives that in the dark, not 0."""
     if capture.levels.black.min() < 1:
         return False
-    inside = capture.pixels[(capture.crop or whole(capture.size)).slices]
+    inside = capture.pixels[_picture_area(capture).slices]
     columns = inside.shape[1] // _RUN * _RUN
     lit = _lit(inside[:: -max(len(inside) // _SAMPLED_ROWS, 1), :columns])
     return not lit.all() and float(np.mean(~lit.reshape(-1, _RUN).any(1))) > _LEAST_SHARE
@@ -75,5 +88,6 @@ def check_for_zeros(
     if other.pixels.shape != capture.pixels.shape:
         return  # they were tags
     affected = _lit(other.pixels != capture.pixels)
-    if affected.mean() > _LEAST_SHARE and not _fades_to_black(capture, affected):
+    share = affected[_picture_area(capture).slices].mean()
+    if share > _LEAST_SHARE and not _fades_to_black(capture, affected):
         raise FileError(_ZERO_FILLED)

@@ -16,12 +16,13 @@ from rawstage.core.regions import Region, whole
 from rawstage.errors import FileError
 from rawstage.files.read import libraw
 from rawstage.files.read.dng_color import with_dng_color
-from rawstage.files.read.dng_pixels import check_segments, stored_pixels
+from rawstage.files.read.dng_pixels import stored_pixels
 from rawstage.files.read.dng_tags import CFA, Dng, sensor_pages
 from rawstage.files.read.opcodes import MAX_GAIN, with_opcodes
 
 _MAX_BASELINE_STOPS = 16
 _SQUARE_ENOUGH = 0.005  # LibRaw's tolerance for the pixel aspect
+_RECTANGULAR = 1
 _GAIN_TABLE = 52525
 _GAIN_TABLE_2 = 52544
 _GAIN_TYPES = ("u1", "u2", "f2", "f4")
@@ -42,15 +43,14 @@ def _cfa(dng: Dng) -> Cfa | None:
     """From the corner of the active area. None unless it is a grid of red, green and blue."""
     if dng.raw.photometric != CFA:
         return MONOCHROME
+    if not dng.has("CFAPattern"):
+        raise FileError("the DNG does not state its filter array; give --pattern")
     rows, columns = dng.integers_or("CFARepeatPatternDim", 2, 2)
-    planes = dng.numbers("CFAPattern", rows * columns)
-    plane_colors = dng.numbers("CFAPlaneColor")
-    if plane_colors is None:
-        plane_colors = np.arange(3.0)
-    if planes is None or planes.max() >= len(plane_colors) or dng.integer_or("CFALayout", 1) != 1:
+    colors = dng.numbers("CFAPattern", rows * columns)
+    is_grid = dng.integer_or("CFALayout", _RECTANGULAR) == _RECTANGULAR
+    if colors is None or set(colors) != {0, 1, 2} or not is_grid:
         return None
-    colors = plane_colors[planes.astype(int)].astype(int).reshape(rows, columns)
-    return Cfa.repeating(colors) if set(colors.flat) == {0, 1, 2} else None
+    return Cfa.repeating(colors.astype(int).reshape(rows, columns))
 
 
 def _white(dng: Dng) -> Floats:
@@ -132,6 +132,12 @@ def _pixel_aspect(dng: Dng) -> float:
     return 1.0 if square else width / height
 
 
+def _flip(dng: Dng) -> int:
+    """Programs turn a picture by the first directory's tag, and leave the sensor's at 1."""
+    stated = (page.tags.valueof("Orientation") for page in (dng.pages[0], dng.raw))
+    return next((ORIENTATIONS.index(each) for each in stated if each in ORIENTATIONS[1:]), 0)
+
+
 def _baseline_exposure(dng: Dng) -> float:
     [stops] = dng.numbers_or("BaselineExposure", 0) + dng.numbers_or("BaselineExposureOffset", 0)
     if abs(stops) > _MAX_BASELINE_STOPS:
@@ -143,7 +149,7 @@ def _noise(dng: Dng) -> Noise | None:
     values = dng.numbers("NoiseProfile")
     if values is None or len(values) not in (2, 6, 8) or not values.max() > 0:
         return None
-    a, b = np.resize(values.clip(0, 1), (3, 2)).T.tolist()
+    a, b = np.resize(values.clip(0, 1), (3, 2))[dng.rgb_planes].T.tolist()
     return Noise(tuple(a), tuple(b))
 
 
@@ -155,7 +161,9 @@ def _gain_table(dng: Dng, active: Region) -> GainTable | None:
     more = struct.Struct(dng.byte_order + "I3f")
     rows, columns, *placement, depth = head.unpack_from(block)[:7]
     weights = np.array(head.unpack_from(block)[7:])
-    start, dtype, gamma = head.size, "f4", 1.0
+    start = head.size
+    dtype = "f4"
+    gamma = 1.0
     if dng.block(_GAIN_TABLE_2):
         kind, gamma, least, most = more.unpack_from(block, start)
         start += more.size
@@ -191,10 +199,9 @@ def _left_out(dng: Dng) -> list[str]:
 def _described(dng: Dng, capture: Capture, area: Region) -> Capture:
     """With all that does not depend on how the pixels were decoded."""
     active = dng.active_area.moved(-area.top, -area.left)
-    orientation = dng.integer_or("Orientation", 1)
     capture = replace(
         capture,
-        flip=ORIENTATIONS.index(orientation) if orientation in ORIENTATIONS else 0,
+        flip=_flip(dng),
         pixel_aspect=_pixel_aspect(dng),
         crop=_crop(dng, active),
         noise=_noise(dng),
@@ -216,14 +223,12 @@ def _through_libraw(dng: Dng) -> Capture:
     return capture
 
 
-def _by_tags(dng: Dng, cfa: Cfa | None, given: Cfa | None) -> Capture:
-    area = _visible_area(dng, given or cfa)
+def _by_tags(dng: Dng, cfa: Cfa | None, is_given: bool) -> Capture:
+    area = _visible_area(dng, cfa)
     stored = stored_pixels(dng)
     masked = _masked(dng, stored, area) if cfa else None
-    if cfa:
-        cfa = given or cfa.starting_at(
-            area.top - dng.active_area.top, area.left - dng.active_area.left
-        )
+    if cfa and not is_given:
+        cfa = cfa.starting_at(area.top - dng.active_area.top, area.left - dng.active_area.left)
     pixels = np.ascontiguousarray(stored[area.slices])
     capture = Capture(pixels, cfa, _levels(dng, area, masked), _color(dng), masked=masked)
     return _described(dng, capture if cfa else capture.noting(libraw.NO_MOSAIC), area)
@@ -231,13 +236,12 @@ def _by_tags(dng: Dng, cfa: Cfa | None, given: Cfa | None) -> Capture:
 
 def read_dng(dng: Dng, given: Cfa | None) -> Capture:
     """A filter array that is `given` takes the place of the tag's, which need not make sense."""
-    check_segments(dng)
-    cfa = _cfa(dng) if dng.channels == 1 else None
     four_colors = dng.numbers("ColorMatrix1", 12) is not None
-    if dng.channels == 1 and given and not four_colors:
-        cfa = given
+    cfa = None
+    if dng.channels == 1:
+        cfa = given if given and not four_colors else _cfa(dng)
     if cfa or (dng.channels == 3 and dng.raw.photometric != CFA):
-        capture = _by_tags(dng, cfa, given)
+        capture = _by_tags(dng, cfa, given is not None)
     else:
         capture = _through_libraw(dng)
     return replace(capture, baseline_exposure=_baseline_exposure(dng)).noting(*_left_out(dng))

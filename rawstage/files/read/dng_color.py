@@ -67,7 +67,9 @@ def _calibration(dng: Dng, index: int) -> Matrix:
     own = dng.numbers(f"CameraCalibration{index}", 9)
     signed = dng.block("CameraCalibrationSignature") == dng.block("ProfileCalibrationSignature")
     matrix = own.reshape(3, 3) if own is not None and signed else np.eye(3)
-    return dng.numbers_or("AnalogBalance", 1, 1, 1)[:, None] * matrix
+    matrix = dng.numbers_or("AnalogBalance", 1, 1, 1)[:, None] * matrix
+    is_blank = np.linalg.det(matrix) == 0  # as some writers leave the tags
+    return (np.eye(3) if is_blank else matrix)[dng.rgb_planes]
 
 
 def _with_forward_matrix(dng: Dng, index: int, light: Illuminant) -> Illuminant:
@@ -108,7 +110,7 @@ def with_dng_color(dng: Dng, known: CameraColor) -> CameraColor:
     color = replace(known, illuminants=illuminants or known.illuminants)
     neutral = dng.numbers("AsShotNeutral", 3)
     if neutral is not None and neutral.min() > 0:
-        return replace(color, as_shot=usable_gains(1 / neutral))
+        return replace(color, as_shot=usable_gains(1 / neutral[dng.rgb_planes]))
     white = dng.numbers("AsShotWhiteXY", 2)
     if white is not None and white.min() > 0 and white.sum() < 1:
         return replace(color, as_shot=color.gains_for((white[0], white[1])))

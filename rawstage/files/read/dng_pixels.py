@@ -10,14 +10,16 @@ import zlib
 from typing import cast
 
 import numpy as np
+from numpy.typing import DTypeLike
 from tifffile import COMPRESSION, PLANARCONFIG, PREDICTOR, TIFF
 
-from rawstage.core.arrays import Floats, Integers, Pixels
+from rawstage.core.arrays import Integers, Pixels
 from rawstage.core.regions import Region, whole
 from rawstage.errors import FileError
 from rawstage.files.read import libraw
 from rawstage.files.read.damage import check_whole
 from rawstage.files.read.dng_tags import Dng
+from rawstage.files.read.extent import segments_end
 from rawstage.runtime import threads
 
 _ROW_INTERLEAVE = 50975
@@ -30,11 +32,13 @@ _LOST_END = bytes(256)
 _JPEG_LOSSLESS_FRAME = 0xC3
 _JPEG_FRAMES = range(0xC0, _JPEG_LOSSLESS_FRAME + 1)
 _JPEG_SCAN = 0xDA
-# How many pixels back each of the floating-point predictors looks.
-_FLOAT_PREDICTORS = {
+# How many pixels back a predictor looks.
+_PREDICTOR_DISTANCES: dict[int, int] = {
     PREDICTOR.FLOATINGPOINT: 1,
     PREDICTOR.FLOATINGPOINTX2: 2,
     PREDICTOR.FLOATINGPOINTX4: 4,
+    PREDICTOR.HORIZONTALX2: 2,
+    PREDICTOR.HORIZONTALX4: 4,
 }
 _MAX_THREADS = 8
 _PIXELS_FOR_A_THREAD = 2**20
@@ -77,8 +81,33 @@ def _segment(dng: Dng, index: int) -> bytes:
     return dng.data[start : start + dng.raw.databytecounts[index]]
 
 
-def check_segments(dng: Dng) -> None:
+def _run_length(dng: Dng) -> int:
+    """The bytes of plain rows that follow one another, whatever the tags count. Otherwise 0."""
+    page = dng.raw
+    in_one_piece = page.is_contiguous or (len(page.dataoffsets) == 1 and not page.is_tiled)
+    by_planes = dng.channels > 1 and page.planarconfig == PLANARCONFIG.SEPARATE
+    if page.compression != COMPRESSION.NONE or not in_one_piece or by_planes:
+        return 0
+    rows, columns = dng.size
+    return rows * math.ceil(columns * dng.channels * page.bitspersample / 8)
+
+
+def _check_segments(dng: Dng) -> None:
     """Every strip or tile must be there. Decoders make up what a JPEG lacks, and say nothing."""
+    page = dng.raw
+    count = math.prod(page.chunked)
+    if min(len(page.dataoffsets), int(np.count_nonzero(page.databytecounts))) < count:
+        raise FileError("damaged: some of the sensor data is missing")
+    if page.compression in (COMPRESSION.JPEG, COMPRESSION.JPEG_LOSSY):
+        for index in range(count):
+            region, channels = _place(dng, index)
+            pixels = math.prod(region.overlap(whole(dng.size)).size)
+            if not _holds_jpeg(_segment(dng, index), pixels * len(range(dng.channels)[channels])):
+                raise FileError(f"damaged: part {index + 1} of {count} holds no picture")
+
+
+def checked_end(dng: Dng) -> int:
+    """Where the sensor data ends. All of it must be there, in a form that can be decoded."""
     page = dng.raw
     if page.compression == _GOPRO_VC5:
         raise FileError(
@@ -88,59 +117,79 @@ def check_segments(dng: Dng) -> None:
         raise FileError(f"the DNG's compression, number {int(page.compression)}, is unknown")
     if dng.integers_or(_SUBTILE_BLOCK_SIZE, 1, 1) != [1, 1]:
         raise FileError("a DNG that is stored in sub-tile blocks is not supported")
-    count = math.prod(page.chunked)
-    if min(len(page.dataoffsets), int(np.count_nonzero(page.databytecounts))) < count:
-        raise FileError("damaged: some of the sensor data is missing")
-    if page.compression in (COMPRESSION.JPEG, COMPRESSION.JPEG_LOSSY):
-        for index in range(count):
-            region, channels = _place(dng, index)
-            samples = math.prod(region.overlap(whole(dng.size)).size) * (
-                channels.stop - channels.start
-            )
-            if not _holds_jpeg(_segment(dng, index), samples):
-                raise FileError(f"damaged: part {index + 1} of {count} holds no picture")
+    run = _run_length(dng)
+    end = page.dataoffsets[0] + run if run else segments_end(page)
+    check_whole(dng.data, end)
+    if not run:
+        _check_segments(dng)
+    return end
 
 
-def _predicted_float24(dng: Dng, segment: bytes, shape: tuple[int, ...]) -> Floats:
-    """Each row holds differences of its high bytes, then of the middle ones, then of the low."""
+def _summed(dng: Dng, segment: bytes, shape: tuple[int, ...], dtype: str) -> Integers:
+    """Inflates a segment of [rows, values, channels], and undoes its predictor."""
+    length = math.prod(shape) * np.dtype(dtype).itemsize
+    differences = np.frombuffer(zlib.decompressobj().decompress(segment, length), dtype)
+    distance = _PREDICTOR_DISTANCES[dng.raw.predictor] * shape[2]
+    return differences.reshape(shape[0], -1, distance).cumsum(1, dtype[1:]).reshape(shape)
+
+
+def _decoded_segment(dng: Dng, index: int, shape: tuple[int, int, int]) -> Pixels:
+    """tifffile lacks the predictors for 24-bit floats, and those for mosaics of integers."""
+    page = dng.raw
+    segment = _segment(dng, index)
+    rows, columns, channels = shape
+    if page.bitspersample == 24 and page.predictor in _PREDICTOR_DISTANCES:
+        import imagecodecs
+
+        # Each row holds its high bytes, then the middle ones, then the low.
+        planes = _summed(dng, segment, (rows, 3 * columns, channels), "|u1").reshape(rows, 3, -1)
+        floats = imagecodecs.float24_decode(planes.swapaxes(1, 2).tobytes(), byteorder=">")
+        return floats.reshape(shape)
+    if page.predictor in (PREDICTOR.HORIZONTALX2, PREDICTOR.HORIZONTALX4):
+        return _summed(dng, segment, shape, f"{dng.byte_order}u{page.bitspersample // 8}")
+    return np.asarray(page.decode(segment, index, jpegtables=page.jpegtables)[0])[0]
+
+
+def _decoded_segments(dng: Dng, dtype: DTypeLike) -> Pixels:
+    pixels = np.empty((*dng.size, dng.channels), dtype)
+
+    def decode(index: int) -> None:
+        region, channels = _place(dng, index)
+        target = pixels[*region.slices, channels]
+        rows, columns, depth = target.shape
+        target[:] = _decoded_segment(dng, index, (*region.size, depth))[:rows, :columns]
+
+    wanted = math.ceil(pixels.size / _PIXELS_FOR_A_THREAD)
+    with threads.Pool(min(wanted, threads.available(), _MAX_THREADS)) as pool:
+        list(pool.map(decode, range(math.prod(dng.raw.chunked))))
+    return pixels
+
+
+def _decoded_run(dng: Dng) -> Pixels:
+    """Packed integers start with their highest bit in either byte order, and rows on a byte."""
+    page = dng.raw
+    start = page.dataoffsets[0]
+    dtype = np.dtype(page.dtype)
+    if page.bitspersample == 8 * dtype.itemsize:
+        return np.frombuffer(dng.data, dtype.newbyteorder(dng.byte_order), page.size, start)
     import imagecodecs
 
-    rows, columns, channels = shape
-    length = rows * columns * channels * 3
-    differences = np.frombuffer(zlib.decompressobj().decompress(segment, length), np.uint8)
-    distance = _FLOAT_PREDICTORS[PREDICTOR(dng.raw.predictor)] * channels
-    planes = differences.reshape(rows, -1, distance).cumsum(1, np.uint8).reshape(rows, 3, -1)
-    return imagecodecs.float24_decode(planes.swapaxes(1, 2).tobytes(), byteorder=">").reshape(shape)
-
-
-def _decode_into(dng: Dng, index: int, planes: Pixels) -> None:
-    page = dng.raw
-    region, channels = _place(dng, index)
-    target = planes[*region.slices, channels]
-    segment = _segment(dng, index)
-    if page.bitspersample == 24 and page.predictor in _FLOAT_PREDICTORS:
-        values = _predicted_float24(dng, segment, (*region.size, target.shape[2]))
-    else:
-        [values] = np.asarray(page.decode(segment, index, jpegtables=page.jpegtables)[0])
-    target[:] = values[: target.shape[0], : target.shape[1]]
+    run = dng.data[start : start + _run_length(dng)]
+    if dng.is_float:
+        return imagecodecs.float24_decode(run, byteorder=dng.byte_order)
+    in_a_row = dng.size[1] * dng.channels
+    return imagecodecs.packints_decode(run, dtype, page.bitspersample, runlen=in_a_row)
 
 
 def _decoded(dng: Dng) -> Pixels:
     """[rows, columns, channels]"""
-    page = dng.raw
-    shape = (*dng.size, dng.channels)
-    dtype = np.dtype(np.float32 if dng.is_float else page.dtype)
-    as_in_memory = page.is_final and page.bitspersample == 8 * dtype.itemsize
-    if as_in_memory and "S" not in page.axes[:2]:
-        check_whole(dng.data, page.dataoffsets[0] + math.prod(shape) * dtype.itemsize)
-        stored = np.ndarray(shape, dtype, dng.data, page.dataoffsets[0])
-        return np.require(stored, requirements=["ALIGNED"])
-    planes = np.empty(shape, dtype)
-    wanted = math.ceil(math.prod(shape) / _PIXELS_FOR_A_THREAD)
-    with threads.Pool(min(wanted, threads.available(), _MAX_THREADS)) as pool:
-        indexes = range(math.prod(page.chunked))
-        list(pool.map(lambda index: _decode_into(dng, index, planes), indexes))
-    return planes
+    dtype = np.dtype(np.float32 if dng.is_float else dng.raw.dtype)
+    if _run_length(dng):
+        return np.require(_decoded_run(dng).reshape(*dng.size, -1), dtype, ["ALIGNED"])
+    is_lossless_jpeg = dng.raw.compression == COMPRESSION.JPEG  # which has a depth of its own
+    if is_lossless_jpeg and dng.integers_or("DNGVersion", 1, 4, 0, 0) < [1, 1]:
+        raise ValueError("version 1.0 codes the largest difference in a way of its own")
+    return _decoded_segments(dng, np.uint16 if is_lossless_jpeg else dtype)
 
 
 def _deinterleaved(stored: Pixels, axis: int, factor: int) -> Pixels:

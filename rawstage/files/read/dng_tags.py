@@ -5,12 +5,14 @@ import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
+from typing import Literal
 
 import numpy as np
 import tifffile
 from tifffile import TiffPage, TiffTag
 
-from rawstage.core.arrays import Floats
+from rawstage.core.arrays import Floats, Integers
 from rawstage.core.regions import Region, Size, whole
 
 CFA = 32803
@@ -24,9 +26,9 @@ def directories(data: bytes) -> Iterator[list[TiffPage]]:
     pages: list[TiffPage] = []
     with io.BytesIO(data) as stream:  # closed, or tifffile's cycles would keep the bytes alive
         with contextlib.suppress(Exception):  # many RAW formats only resemble TIFF
-            for page in tifffile.TiffFile(stream).pages[:_MAX_DIRECTORIES]:
-                children = (page.pages or [])[:_MAX_DIRECTORIES]
-                pages += [each.aspage() for each in (page, *children)]
+            for page in islice(tifffile.TiffFile(stream).pages, _MAX_DIRECTORIES):
+                pages.append(page.aspage())  # one by one, since a later one may be broken
+                pages.extend(each.aspage() for each in islice(page.pages or [], _MAX_DIRECTORIES))
         yield pages
 
 
@@ -87,7 +89,7 @@ class Dng:
         return self.integers_or(name, default)[0]
 
     @property
-    def byte_order(self) -> str:
+    def byte_order(self) -> Literal["<", ">"]:
         return self.raw.parent.byteorder
 
     @property
@@ -102,6 +104,12 @@ class Dng:
     @property
     def is_float(self) -> bool:
         return self.raw.sampleformat == tifffile.SAMPLEFORMAT.IEEEFP
+
+    @property
+    def rgb_planes(self) -> Integers:
+        """Where red, green and blue stand in the tags that have a value for each color."""
+        colors = self.integers_or("CFAPlaneColor", 0, 1, 2)
+        return np.argsort(colors) if sorted(colors) == [0, 1, 2] else np.arange(3)
 
     @property
     def active_area(self) -> Region:

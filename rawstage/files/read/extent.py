@@ -34,6 +34,10 @@ def _rw2_end(tags: TiffTags) -> int:
     return int(tags.valueof(_RW2_START, 0) + pixels * 16 // pixels_in_block)
 
 
+def segments_end(page: TiffPage) -> int:
+    return max(map(operator.add, page.dataoffsets, page.databytecounts), default=0)
+
+
 def sensor_data_end(data: bytes, pages: list[TiffPage], pixels: int) -> int:
     """How long the file says that it must be to hold `pixels` samples. 0 where it does not say."""
     if data[4:12] == b"ftypcrx ":
@@ -54,7 +58,4 @@ def sensor_data_end(data: bytes, pages: list[TiffPage], pixels: int) -> int:
     # The sensor's directory is marked as such, or else it is the one with the most data.
     sensors = sensor_pages(pages)
     largest = max(sensors or pages, key=lambda page: sum(page.databytecounts), default=None)
-    if largest is None:
-        return 0
-    ends = map(sum, zip(largest.dataoffsets, largest.databytecounts, strict=False))
-    return max(ends, default=0)
+    return 0 if largest is None else segments_end(largest)

@@ -19,6 +19,7 @@ from rawstage.files.read import libraw, makers
 from rawstage.files.read.contents import NOT_RAW, Stored, check_size, has_camera_header, parsing
 from rawstage.files.read.damage import check_for_zeros, check_whole
 from rawstage.files.read.dng import read_dng
+from rawstage.files.read.dng_pixels import checked_end
 from rawstage.files.read.dng_tags import Dng, directories
 from rawstage.files.read.dumps import fitting_sizes
 from rawstage.files.read.extent import sensor_data_end
@@ -118,8 +119,7 @@ def _decoded(data: bytes, given: Cfa | None) -> tuple[Capture, int]:
             if dng is None:
                 return _checked(_through_libraw(data, pages, given)), len(data)
             check_size(*dng.size)
-            end = sensor_data_end(data, pages, 0)
-            check_whole(data, end)
+            end = checked_end(dng)
             capture = read_dng(dng, given)
             metadata = read_metadata(data)
             preview = dng_preview(pages, data, metadata.adobe_rgb)

@@ -47,6 +47,9 @@ def _leveled(capture: Capture) -> Capture:
     )
     if not has_black and (levels.white == full_scale).all():
         return replace(capture, pixels=np.require(capture.pixels, dtype, ["WRITEABLE"]))
+    leveled = replace(capture, levels=Levels.uniform(0, full_scale, len(levels.white)), masked=None)
+    if not has_black and capture.pixels.dtype == np.uint8 and (levels.white == 255).all():
+        return replace(leveled, pixels=capture.pixels * np.uint16(257))  # quicker than tables
     counts = np.atleast_3d(capture.pixels)
     for axis, delta in enumerate((levels.row_black, levels.column_black)):
         if delta is not None:
@@ -58,12 +61,7 @@ def _leveled(capture: Capture) -> Capture:
         span = max(float(levels.white[channel] - black), 1e-9)
         result = _mapped(counts[site], lambda values: (values - black) / span)  # noqa: B023
         pixels[site] = result if result.dtype == pixels.dtype else _stored(result, is_float)
-    return replace(
-        capture,
-        pixels=pixels.reshape(capture.pixels.shape),
-        levels=Levels.uniform(0, full_scale, len(levels.white)),
-        masked=None,
-    )
+    return replace(leveled, pixels=pixels.reshape(capture.pixels.shape))
 
 
 def _parameters(body: bytes, dtype: str, count: int) -> Floats:
