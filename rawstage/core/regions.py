@@ -26,6 +26,15 @@ class Region(NamedTuple):
     def moved(self, down: int, right: int) -> "Region":
         return Region(self.top + down, self.left + right, self.bottom + down, self.right + right)
 
+    def scaled(self, size: Sequence[int], wanted: Sequence[int]) -> "Region":
+        """The same part of a picture once it has another size, and never empty."""
+        top, left, bottom, right = (
+            round(edge * wanted[n % 2] / size[n % 2]) for n, edge in enumerate(self)
+        )
+        top = min(top, wanted[0] - 1)
+        left = min(left, wanted[1] - 1)
+        return Region(top, left, max(bottom, top + 1), max(right, left + 1))
+
     def inside(self, outer: "Region") -> tuple[Any, slice, slice]:
         """The index of this region in an array that holds `outer`."""
         return ..., *self.moved(-outer.top, -outer.left).slices

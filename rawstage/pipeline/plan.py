@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from rawstage.core.arrays import Gains
 from rawstage.core.capture import Capture
 from rawstage.core.records import Noise
@@ -60,10 +58,8 @@ class Plan:
     @property
     def camera_crop(self) -> Region | None:
         """The frame of the camera's own JPEG, within `square_size`."""
-        if self.capture.crop is None:
-            return None
-        stretch = np.tile(np.divide(self.square_size, self.capture.size), 2)
-        return Region(*np.multiply(self.capture.crop, stretch).round().astype(int).tolist())
+        crop = self.capture.crop
+        return None if crop is None else crop.scaled(self.capture.size, self.square_size)
 
 
 def plan_for(capture: Capture, options: Options, masters: Masters = NO_MASTERS) -> Plan:

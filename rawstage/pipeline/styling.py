@@ -8,12 +8,12 @@ from rawstage.core.arrays import Floats, Gains, Matrix
 from rawstage.core.capture import NO_PREVIEW, Capture
 from rawstage.core.regions import whole
 from rawstage.core.spaces import SPACES, SRGB
-from rawstage.core.stage import TOO_CLIPPED
 from rawstage.isp.look.exposure import automatic_gain
 from rawstage.isp.look.fitting import Scene
 from rawstage.isp.look.gain_table import LocalGain
 from rawstage.isp.look.looks import FIXED_LOOKS, NEUTRAL, STANDARD, Look
-from rawstage.isp.look.matching import UnfitPreview, match
+from rawstage.isp.look.matching import TOO_LITTLE, UnfitPreview, match
+from rawstage.isp.look.thumbnail import SHORT_SIDE, thumbnail
 from rawstage.isp.statistics import Statistics
 from rawstage.options import Options
 from rawstage.pipeline.coloring import Coloring
@@ -58,24 +58,30 @@ def to_prophoto(to_srgb: Matrix, capture: Capture) -> Matrix:
     return 2**capture.baseline_exposure * SRGB.to(SPACES["prophoto"]) @ to_srgb
 
 
-def _matched(
-    capture: Capture, statistics: Statistics, coloring: Coloring, saturation: float
-) -> tuple[Look, Gains]:
+def _matched(capture: Capture, coloring: Coloring, saturation: float) -> tuple[Look, Gains]:
     """At the camera's own balance and exposure, whatever the options ask for."""
     if isinstance(capture.preview, str):
         raise UnfitPreview(capture.preview or NO_PREVIEW)
+    if min(capture.size) < SHORT_SIDE:
+        raise UnfitPreview(TOO_LITTLE)
     gains = coloring.shot_gains / coloring.shot_gains.min()
     baseline = 2**capture.baseline_exposure
-    colors = _with_gain_table(statistics.colors, coloring.shot_to_srgb * gains, capture)
+    small = thumbnail(capture, saturation)
+    colors = _with_gain_table(small.colors, coloring.shot_to_srgb * gains, capture)
     scene = Scene(
-        light=(colors * (baseline * gains).astype(np.float32)).transpose(2, 0, 1),
+        light=(colors * baseline * gains).transpose(2, 0, 1).astype(np.float32),
         to_srgb=coloring.shot_to_srgb,
         white=baseline * _blown_level(STANDARD, capture, gains, saturation),
         balanced_as_shot=capture.color.as_shot is not None,
     )
-    rows, columns = capture.size
-    aspect = columns * capture.pixel_aspect / rows
-    return match(scene, statistics.clip_mask >= TOO_CLIPPED, capture.preview, aspect)
+    try:
+        return match(scene, small.clipped, capture.preview)
+    except UnfitPreview:
+        if capture.crop is None:
+            raise
+    # Under a digital zoom, the preview may show the camera's crop alone.
+    crop = capture.crop.scaled(capture.size, small.clipped.shape).slices
+    return match(replace(scene, light=scene.light[:, *crop]), small.clipped[crop], capture.preview)
 
 
 def _unfinished(capture: Capture, options: Options, exposure: float) -> Styling:
@@ -124,7 +130,7 @@ def styling_for(
     notes = []
     if name == "camera":
         try:
-            look, camera_balance = _matched(capture, statistics, coloring, saturation)
+            look, camera_balance = _matched(capture, coloring, saturation)
         except UnfitPreview as reason:
             name = "standard"
             notes.append(f"standard look: {reason}")

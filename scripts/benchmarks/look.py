@@ -24,7 +24,10 @@ RIM = 8
 
 def _camera_jpeg(path: Path) -> np.ndarray:
     with rawpy.imread(str(path)) as raw:
-        return without_bars(np.asarray(Image.open(io.BytesIO(raw.extract_thumb().data))))
+        return without_bars(
+            np.asarray(Image.open(io.BytesIO(raw.extract_thumb().data))),
+            raw.sizes.width / raw.sizes.height,
+        )
 
 
 def _resized(picture: np.ndarray, width: int, like: np.ndarray) -> np.ndarray:

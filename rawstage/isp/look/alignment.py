@@ -24,15 +24,22 @@ class Overlay(NamedTuple):
     likeness: float  # the correlation of the two pictures' edges
 
 
-def without_bars(preview: Bytes) -> Bytes:
-    """Drops as many black rows from the top as from the bottom, and likewise columns."""
-    for _ in range(2):
-        lit = preview[:, ::4].mean((1, 2)) > BAR_LEVEL
-        bar = min(lit.argmax(), lit[::-1].argmax())
-        if 0 < bar < len(lit) / 3:
-            preview = preview[bar + 1 : -bar - 1]  # the next line is part bar
-        preview = preview.swapaxes(0, 1)
-    return preview
+def _bar(lit: Mask) -> int:
+    """The lines to drop at each end. The one after the last black line is part bar."""
+    black = int(min(lit.argmax(), lit[::-1].argmax()))
+    return black + 1 if 0 < black < len(lit) / 3 else 0
+
+
+def without_bars(preview: Bytes, aspect: float) -> Bytes:
+    """Drops black bars from two opposite sides, of a preview for a frame of this aspect."""
+    rows, columns = preview.shape[:2]
+    brightness = preview.mean(2)
+    above = _bar(brightness.mean(1) > BAR_LEVEL)
+    beside = _bar(brightness.mean(0) > BAR_LEVEL)
+    # A night scene can be black all round, but bars never are.
+    if above and not (beside and columns / rows > aspect):
+        return preview[above : rows - above]
+    return preview[:, beside : columns - beside]
 
 
 @functools.cache
@@ -65,9 +72,10 @@ def _edge_likeness(ours: Floats, theirs: Floats, seen: Mask) -> float:
     )
 
 
-def overlay(gray: Floats, preview: Bytes, aspect: float) -> Overlay:
-    """`gray` is an even grid over a frame that is `aspect` times as wide as it is high."""
-    planes = without_bars(preview).transpose(2, 0, 1).astype(np.float32, order="C") / 255
+def overlay(gray: Floats, preview: Bytes) -> Overlay:
+    """`gray` is our picture, with square pixels."""
+    aspect = gray.shape[1] / gray.shape[0]
+    planes = without_bars(preview, aspect).transpose(2, 0, 1).astype(np.float32, order="C") / 255
     theirs = planes.mean(0)
     # Places run from −1 to 1 over the preview, which is first taken for the largest centered crop.
     wider = theirs.shape[1] / theirs.shape[0] / aspect

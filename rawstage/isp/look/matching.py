@@ -11,6 +11,8 @@ from rawstage.isp.look.looks import STANDARD, Look
 
 MIN_LIKENESS = 0.8  # true pairs give 0.9 or more, and other scenes 0.6 or less
 MIN_COLOR = 0.3  # a style that keeps less of our color is monochrome or toned
+GRAY = 2.0  # a scene with less color than this cannot show it
+MAX_TINT = 1.25  # a style that shifts the camera's own balance by more is toned
 MAX_MISFIT = 6.0  # about ΔE76
 MIN_SAMPLES = 100
 TOO_LITTLE = "too little of the picture can be compared with the preview"
@@ -19,15 +21,6 @@ BUSY = 0.03  # a sample that stands out by this share of white has half the weig
 
 class UnfitPreview(Exception):
     """Its text says why the preview cannot be matched."""
-
-
-def _small(light: Floats, columns: int) -> Floats:
-    """[3, rows, columns], averaged on roots, as a preview's pixels are on codes."""
-    width = light.shape[2]
-    starts = np.arange(columns) * width // columns
-    roots = np.sign(light) * np.sqrt(np.abs(light))
-    means = np.add.reduceat(roots, starts, 2) / np.diff(starts, append=width)
-    return (means * np.abs(means)).astype(np.float32)
 
 
 def _own_color(codes: Floats) -> float:
@@ -39,25 +32,24 @@ def _own_color(codes: Floats) -> float:
     return float(np.sqrt(np.mean((colors - explained) ** 2)))
 
 
-def match(scene: Scene, clipped: Mask, preview: Bytes, aspect: float) -> tuple[Look, Gains]:
+def match(scene: Scene, clipped: Mask, preview: Bytes) -> tuple[Look, Gains]:
     """The camera's look, and its change to the balance. Raises `UnfitPreview` if there is none.
 
-    The scene's light and `clipped` lie on an even grid over a frame of this aspect.
+    The scene's light is a thumbnail, [3, rows, columns].
     """
-    rows, columns = clipped.shape
-    columns = min(round(rows * aspect), columns)
-    if rows * columns < MIN_SAMPLES or min(rows, columns) < 4:
+    light = scene.light
+    if clipped.size < MIN_SAMPLES or min(clipped.shape) < 4:
         raise UnfitPreview(TOO_LITTLE)
-    light = _small(scene.light, columns)
-    laid = overlay(np.sqrt(light.clip(0)).mean(0), preview, aspect)
-    usable = laid.seen & (_small(1.0 * clipped[None], columns)[0] == 0)
+    laid = overlay(np.sqrt(light.clip(0)).mean(0), preview)
+    usable = laid.seen & ~clipped
     if usable.sum() < MIN_SAMPLES:
         raise UnfitPreview(TOO_LITTLE)
     if laid.likeness < MIN_LIKENESS:
         raise UnfitPreview("the preview shows another scene, or too little detail")
     scene = replace(scene, light=light[:, usable])
     codes = laid.colors[:, usable]
-    if _own_color(codes) < MIN_COLOR * _own_color(scene.shown(STANDARD)):
+    colorful = _own_color(scene.shown(STANDARD))
+    if colorful > GRAY and _own_color(codes) < MIN_COLOR * colorful:
         raise UnfitPreview("the preview is monochrome")
 
     # At edges, the least misalignment changes the color.
@@ -68,4 +60,6 @@ def match(scene: Scene, clipped: Mask, preview: Bytes, aspect: float) -> tuple[L
     misses[:, usable] = OPPONENTS @ (codes - scene.shown(look, balance))
     if np.linalg.norm(blurred(misses, 1.0), axis=0)[usable].mean() > MAX_MISFIT:
         raise UnfitPreview("no curve and matrix give the preview")
+    if scene.balanced_as_shot and np.abs(np.log(balance)).max() > np.log(MAX_TINT):
+        raise UnfitPreview("the preview is toned")
     return look, balance

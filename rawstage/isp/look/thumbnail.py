@@ -1,0 +1,69 @@
+"""A small picture of a capture, averaged much as the camera's preview was."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rawstage.core.arrays import Floats, Mask
+from rawstage.core.capture import Capture, Levels
+from rawstage.core.regions import Size, whole
+from rawstage.isp.sensor.levels import Normalize
+from rawstage.isp.sensor.sampling import cell_colors, color_samples, evenly
+from rawstage.isp.sensor.shading import Shade
+from rawstage.isp.statistics import Statistics
+from rawstage.runtime.driver import Rendering
+
+SHORT_SIDE = 48
+MAX_SIDE = 160
+SAMPLES = 10  # photosites each way for one pixel, in whole squares of the pattern
+NEARLY_CLIPPED = 0.95  # of saturation
+MAX_CLIPPED = 0.1  # of a pixel's samples
+
+
+class Thumbnail(NamedTuple):
+    colors: Floats  # [rows, columns, 3]: linear camera RGB before balance, with square pixels
+    clipped: Mask  # [rows, columns]
+
+
+def _sampled(capture: Capture, size: Size) -> Floats:
+    """[rows, channel, row of a square, columns, column of a square], with black at 0."""
+    side = capture.cfa.side if capture.cfa else 1
+    squares = max(SAMPLES // side, 2)
+    rows, columns = (
+        (side * evenly(length // side, wanted * squares)[:, None] + np.arange(side)).ravel()
+        for length, wanted in zip(capture.size, size, strict=True)
+    )
+    counts = capture.pixels.take(rows, 0).take(columns, 1)
+    normalize = Normalize(Levels(capture.levels.black, capture.levels.white), capture.cfa)
+    light = Rendering(counts, [normalize]).region(whole(counts.shape)).values
+    return light.reshape(len(light), -1, side, len(columns) // side, side).swapaxes(0, 1)
+
+
+def _shrunk(planes: Floats, size: Size) -> Floats:
+    """The means of [..., rows, columns] over an even grid of this size."""
+    for wanted in size:
+        length = planes.shape[-2]
+        starts = np.arange(wanted) * length // wanted
+        counts = np.diff(starts, append=length).clip(1).astype(np.float32)
+        planes = (np.add.reduceat(planes, starts, -2) / counts[:, None]).swapaxes(-1, -2)
+    return planes
+
+
+def thumbnail(capture: Capture, saturation: float) -> Thumbnail:
+    """With the file's own gain maps, but no correction that the camera knew nothing of."""
+    extent = np.multiply(capture.size, (1, capture.pixel_aspect))
+    rows, columns = (extent * min(SHORT_SIDE / extent.min(), MAX_SIDE / extent.max())).clip(1)
+    size = (round(rows), round(columns))
+    light = _sampled(capture, size)
+    # A preview is shrunk on its codes, which are like roots. The offset keeps noise from biasing.
+    offset = np.abs(light).mean() / 2
+    roots = cell_colors(color_samples(np.sqrt((light + offset).clip(0)), capture.cfa))
+    colors = _shrunk(roots, size) ** 2 - offset
+    if capture.gain_maps:
+        ones = np.broadcast_to(np.float32(1), capture.pixels.shape)
+        gains = Statistics.of(ones, capture.cfa, [Shade(capture.gain_maps, capture.cfa)]).colors
+        colors *= _shrunk(gains.transpose(2, 0, 1), size)
+    clipped = roots.max(0) ** 2 - offset > NEARLY_CLIPPED * saturation
+    return Thumbnail(
+        colors.transpose(1, 2, 0), _shrunk(clipped.astype(np.float32), size) > MAX_CLIPPED
+    )
