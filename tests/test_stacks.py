@@ -154,10 +154,13 @@ def test_the_pages_of_a_tiff_merge_on_any_sensor(tmp_path, pattern):
 
 def test_six_real_frames_of_a_nebula_stack(tmp_path, samples):
     def noise(picture):
-        return np.median(np.abs(picture - ndimage.uniform_filter(picture, (15, 15, 1))))
+        """In each color, away from the stars."""
+        return (picture - ndimage.uniform_filter(picture, (15, 15, 1)))[sky].std(0)
 
     paths = sorted((samples / "astro").iterdir())
     result = rawstage.merge(paths, tmp_path / "a.tif", scale=1, measure=True)
     assert result["used"] == 6
-    single = rawstage.develop(paths[0], measure=True)
-    assert noise(tifffile.imread(result["output"])) < 1.05 * noise(single) / 6**0.5
+    stack = tifffile.imread(result["output"])
+    nearby = ndimage.maximum_filter(ndimage.gaussian_filter(stack[..., 1], 2), 21)
+    sky = nearby < np.median(nearby)
+    assert (noise(stack) < 1.05 * noise(rawstage.develop(paths[0], measure=True)) / 6**0.5).all()

@@ -29,11 +29,13 @@ FULL_STEPS = 27  # for those, and twice as many for a recognition prior
 # contrast and of the noise, for brightness and for color.
 CONTRAST_SHARES = (1.35, 0.4)
 NOISE_SHARES = (0.7, 0.5)
-UNENLARGED = 0.3  # the share of those at a scale of 1, where the guess is nearly right
+UNENLARGED = 0.3  # what is left of the first at a scale of 1
+LEAST_ENLARGING = 0.02  # and of the second
+NOISE_IN_SLOPE = 3.0  # the squared slope that noise alone rarely passes, over its variance
 # What a sample gets wrong, as shares of the local contrast: through the optics; in any frame but
 # the first through motion too; and through fine pixels being squares, at a scale of 1.
 OPTICS_ERROR = 0.003
-MOTION_ERROR = 0.008
+MOTION_ERROR = 0.03
 PIXEL_ERROR = 0.24
 LEAST_NOISE = 3e-4
 
@@ -123,10 +125,11 @@ class Fuse(Stage):
         self.halo = int(np.ceil(optics.reach / optics.scale + SETTLING + context) * optics.scale)
         side = int(np.ceil(min(BLOCK, MAX_BLOCK // optics.scale)) * optics.scale)
         self.block = size if recognizer and recognizer.aligned else (side, side)
-        # The wider a sample's footprint, the more steps it takes to undo.
-        width = max(optics.scale * (1 + 2 * optics.blur) / 2, 1)
-        self.steps = round((FULL_STEPS if size[0] * size[1] < SMALL else STEPS) * width)
-        self.freedom = min(UNENLARGED * (optics.scale * (1 + 2 * optics.blur)) ** 2, 1)
+        # The wider a sample's footprint, the more there is to undo, and the more steps that takes.
+        footprint = optics.scale * (1 + 2 * optics.blur)
+        steps = FULL_STEPS if size[0] * size[1] < SMALL else STEPS
+        self.steps = round(steps * max(footprint / 2, 1))
+        self.enlarging = min(footprint - 1, 1)
 
     def _noise(self, exposure: Exposure) -> tuple[Floats, Floats]:
         a, b = (each[self.solved] for each in exposure.noise_after_gain)
@@ -173,10 +176,13 @@ class Fuse(Stage):
         level = smoothed(guess.values.mean(0), window).clip(0)
         a, b = self._noise(self.stack.exposures[0])
         frames = stretched(self.stack.weights, self.extent, guess.region).clip(2**-16)
-        noise = np.sqrt((a.mean() * level + b.mean()) / frames) * (2 / self.optics.scale)
+        variance = (a.mean() * level + b.mean()) / frames
+        # Unenlarged, the stack is right but for its edges. Fitting its flat parts would add noise.
+        detail = np.sqrt((slope**2 - NOISE_IN_SLOPE * (1 - self.enlarging) * variance).clip(0))
+        detail *= UNENLARGED + (1 - UNENLARGED) * self.enlarging
+        noise = np.sqrt(variance) * (2 / self.optics.scale * max(self.enlarging, LEAST_ENLARGING))
         shares = np.array([CONTRAST_SHARES, NOISE_SHARES], np.float32)[..., None, None]
-        shares *= self.freedom
-        return shares[0] * slope + shares[1] * noise
+        return shares[0] * detail + shares[1] * noise
 
     def apply(self, patch: Patch, region: Region) -> Patch:
         gains = self.gains[:, None, None]

@@ -17,7 +17,7 @@ NARROWEST = 32  # a level with a side this short is not halved again
 HALVING = gaussian(1.0, 6)
 POINTS = 60_000  # for one global step at the finest level; the coarser ones take a quarter
 SETTLED = 0.003  # pixels: a global step this small is the last
-TILE = 16  # local motion has one vector for each tile of this side
+TILE = 12  # local motion has one vector for each tile of this side
 MIN_TILES = 4
 LOCAL_LEVELS = 3
 MAX_LOCAL_STEP = 1.5  # pixels
@@ -39,7 +39,7 @@ class _Level:
 
     def shared(self, places: Floats, part: tuple[slice, slice]) -> Mask:
         """Which pixels of this part of the frame both pictures show, if they lie at `places`."""
-        shared = inside(places, self.size, 1)
+        shared = inside(places, self.size, 0.5)
         if self.unclipped:
             nearest = np.ravel_multi_index(tuple((places + 0.5).astype(int)), self.size, "clip")
             shared &= self.unclipped[0].take(nearest) & self.unclipped[1][part]
