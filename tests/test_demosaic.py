@@ -11,8 +11,13 @@ from synthetic.dng import GAINS, mosaic_of, write_dng
 
 import rawstage
 from rawstage.core.cfa import RGGB, Cfa
+from rawstage.core.records import Noise
+from rawstage.core.regions import Region
+from rawstage.core.stage import Patch
+from rawstage.isp.denoise import Denoise, noise_planes
 from rawstage.isp.noise_floor import NoiseFloor
 from rawstage.isp.statistics import Statistics
+from rawstage.profiles import storage
 
 TIERS = ("fast", "standard", "best")
 XTRANS = "GGRGGBGGBGGRBRGRBGGGBGGRGGRGGBRBGBRG"
@@ -127,6 +132,21 @@ def test_an_array_is_denoised_at_its_own_scale(pattern, quality, noise):
     plain = rawstage.demosaic(mosaic, pattern, quality)
     clean = rawstage.demosaic(mosaic, pattern, quality, denoise=1, noise=noise)
     assert rms(clean, truth) < 0.8 * rms(plain, truth)
+
+
+@pytest.mark.parametrize("name", ["denoise", "xtrans-denoise"])
+def test_the_model_is_told_the_noise_of_each_color_after_shading(name):
+    model = storage.generic_model(name)
+    cell = model.cell
+    light = np.float32([0.1, -0.01, 0.3])
+    noise = Noise((1e-3, 2e-3, 4e-3), (1e-6, 2e-6, 3e-6))
+    mosaic = mosaic_of(flat(light, 12, 12), cell.cfa.pattern)[None]
+    stage = Denoise(model, cell.cfa, GAINS, noise, 1.0)
+    planes = stage.engine.inputs()
+    stage.fill(Patch(Region(0, 0, 12, 12), mosaic, gain=np.full_like(mosaic, 2)), planes)
+    wanted = noise_planes(np, light * GAINS, 2 * GAINS * noise.a, 4 * GAINS**2 * noise.b)
+    np.testing.assert_allclose(planes[0, -3:, 0], wanted, atol=1e-4)
+    np.testing.assert_allclose(planes[1, -3:, 2], wanted[::-1] if cell.swaps else wanted, atol=1e-4)
 
 
 def test_a_picture_that_cannot_be_denoised_says_so(caplog):

@@ -12,7 +12,7 @@ from rawstage.core.arrays import Floats
 from rawstage.core.regions import Region
 from rawstage.core.stage import Patch, Stage
 from rawstage.inference.engine import engine_for
-from rawstage.inference.kernels.rows import compress_row, expand_row, interleave
+from rawstage.inference.kernels.rows import compress_row, copy, expand_row, interleave
 from rawstage.inference.model import Model
 from rawstage.runtime.jit import lean_kernel
 
@@ -34,9 +34,10 @@ class Formation:
         return (len(self.taps) + 1) // 4
 
 
+BICUBIC = tuple(n / 256 for n in (-3, -9, 29, 111, 111, 29, -9, -3))
 FORMATIONS = {
-    "picture": Formation(tuple(n / 256 for n in (-3, -9, 29, 111, 111, 29, -9, -3)), False),
-    "sensor": Formation((0.5, 0.5), True),
+    "picture": Formation(BICUBIC, on_light=False),
+    "sensor": Formation((0.5, 0.5), on_light=True),
 }
 
 
@@ -45,15 +46,15 @@ def _to_planes(rgb: Floats, gains: Floats, planes: Floats) -> None:
     columns = rgb.shape[2]
     for y in range(rgb.shape[1]):
         for color in range(3):
-            source, target = rgb[color, y], planes[y, color]
-            for x in range(columns):
-                target[x] = source[x]
-            compress_row(target, columns, gains[color], 0.0)
+            copy(rgb[color, y], planes[y, color, :columns])
+            compress_row(planes[y, color], columns, gains[color], 0.0)
         first, second, third = planes[y, 0], planes[y, 1], planes[y, 2]
         for x in range(columns):
             red, green, blue = first[x], second[x], third[x]
             luma = green + _RED * (red - green) + _BLUE * (blue - green)
-            first[x], second[x], third[x] = luma, red - luma, blue - luma
+            first[x] = luma
+            second[x] = red - luma
+            third[x] = blue - luma
 
 
 @lean_kernel
@@ -63,7 +64,8 @@ def _to_rgb(planes: Floats, rows: int, columns: int) -> None:
             first, second, third = planes[y, plane], planes[y, plane + 1], planes[y, plane + 2]
             for x in range(columns):
                 luma, red, blue = first[x], second[x], third[x]
-                first[x], third[x] = luma + red, luma + blue
+                first[x] = luma + red
+                third[x] = luma + blue
                 second[x] = luma - (_RED * red + _BLUE * blue) * (1 / _GREEN)
 
 
@@ -81,9 +83,8 @@ def _constrain(estimate: Floats, inputs: Floats, taps: Floats, halo: int, misses
     start = 2 * halo + 1 - len(taps) // 2  # in output pixels
     for color in range(3):
         for y in range(rows):
-            miss, wanted = misses[color, y], inputs[halo + y, color, halo:]
-            for x in range(columns):
-                miss[x] = wanted[x]
+            miss = misses[color, y]
+            copy(inputs[halo + y, color, halo:], miss)
             for down in range(start, start + len(taps)):
                 for across in range(start, start + len(taps)):
                     plane = 3 * (2 * (down % 2) + across % 2) + color
@@ -92,8 +93,9 @@ def _constrain(estimate: Floats, inputs: Floats, taps: Floats, halo: int, misses
                     for x in range(columns):
                         miss[x] -= weight * source[x]
     for y in range(rows):
-        for plane in range(12):
-            target, miss = estimate[halo + y, plane, halo:], misses[plane % 3, y]
+        for plane in range(estimate.shape[1]):
+            target = estimate[halo + y, plane, halo:]
+            miss = misses[plane % 3, y]
             for x in range(columns):
                 target[x] += miss[x]
 
@@ -102,26 +104,33 @@ def _constrain(estimate: Floats, inputs: Floats, taps: Floats, halo: int, misses
 def _interleave(estimate: Floats, halo: int, rgb: Floats) -> None:
     for color in range(3):
         for y in range(rgb.shape[1]):
-            cells, target = estimate[halo + y // 2, 6 * (y % 2) + color :], rgb[color, y]
-            interleave(cells[0, halo:], cells[3, halo:], target)
+            cells = estimate[halo + y // 2]
+            left = 3 * 2 * (y % 2) + color  # planes are [site, color]
+            interleave(cells[left, halo:], cells[left + 3, halo:], rgb[color, y])
 
 
 class Upscale(Stage):
-    """`gains` bring red, green and blue into balance, and the highlights to about 1."""
+    """Expects linear RGB, and gives it at the same scale. It undoes no lens blur.
+
+    `gains` bring red, green and blue into balance, and the highlights to about 1.
+    """
 
     scale = 2
 
     def __init__(self, model: Model, formation: Formation | None, gains: Floats) -> None:
-        self.engine, self.formation = engine_for(model), formation
+        self.engine = engine_for(model)
+        self.formation = formation
         self.gains = gains.astype(np.float32)
         reach = formation.reach if formation else 0
         self.halo = self.engine.halo + reach
         self.block = (2 * (self.engine.tile[0] - 2 * reach), 2 * (self.engine.tile[1] - 2 * reach))
 
     def apply(self, patch: Patch, region: Region) -> Patch:
-        size, inputs, formation = patch.region.size, self.engine.inputs(), self.formation
+        size = patch.region.size
+        inputs = self.engine.inputs()
+        formation = self.formation
         _to_planes(patch.values, self.gains, inputs)
-        estimate, rgb = self.engine.run(*size), np.empty((3, *region.size), np.float32)
+        estimate = self.engine.run(*size)
         taps = np.array(formation.taps if formation else (), np.float32)
         misses = np.empty((3, region.size[0] // 2, region.size[1] // 2), np.float32)
         if formation and not formation.on_light:
@@ -131,6 +140,7 @@ class Upscale(Stage):
         if formation and formation.on_light:
             inputs[: size[0], :, : size[1]] = patch.values.swapaxes(0, 1)
             _constrain(estimate, inputs, taps, self.halo, misses)
+        rgb = np.empty((3, *region.size), np.float32)
         _interleave(estimate, self.halo, rgb)
         kept = patch.region.grown(-self.halo).inside(patch.region)
         return patch.successor(region, rgb, lambda each: each[kept].repeat(2, 2).repeat(2, 1))

@@ -1,6 +1,5 @@
 """Demosaicing quality against time."""
 
-import tempfile
 from functools import partial
 from pathlib import Path
 
@@ -8,9 +7,10 @@ import numpy as np
 from synthetic.dng import mosaic_of
 
 import rawstage
+from benchmarks.inputs import QUAD, XTRANS, tiled
 from benchmarks.peers import PEERS
-from benchmarks.scenes import Scene, photo_score, sensor_scores, table, with_noise
-from benchmarks.speed import TIERS, best_time, tiled
+from benchmarks.scenes import NOISE, Scene, photo_score, sensor_scores, table, with_noise
+from benchmarks.speed import TIERS, best_time
 from rawstage.files.write.report import figure
 
 SENSOR = ("sensor", "with noise")
@@ -46,10 +46,31 @@ def demosaicing(
         scores += sensor_scores(partial(ours, gains=(1, 1, 1), white=1), scenes)
         rows[f"rawstage {tier}"] = [*scores, best_time(partial(ours, large))]
     table(["", *sets, *SENSOR, "seconds"], rows)
-    with tempfile.TemporaryDirectory() as folder:
-        paths = (s.dng(Path(folder, "a.dng"), with_noise(mosaic_of(s.truth))) for s in scenes)
-        results = (rawstage.develop(path, measure=True, denoise=1) for path in paths)
-        score = np.mean([scene.score(each) for scene, each in zip(scenes, results, strict=True)])
-    print(f"\nWith noise, denoised: {score:.2f}")
     if plot:
         _plot(rows, next(iter(sets)), plot)
+
+
+def patterns(scenes: list[Scene], raw: Path) -> None:
+    """The other patterns, and denoising for each pattern that has it."""
+    large = rawstage.demosaic(tiled(raw, 4000, 6000), "RGGB", "fast")
+    cases = {
+        "X-Trans": (XTRANS, {}),
+        "quad Bayer": (QUAD, {}),
+        "Bayer, `--denoise 1`": ("RGGB", {"denoise": 1, "noise": NOISE}),
+        "Bayer, `--denoise 1 --quality best`": (
+            "RGGB",
+            {"denoise": 1, "noise": NOISE, "quality": "best"},
+        ),
+        "X-Trans, `--denoise 1`": (XTRANS, {"denoise": 1, "noise": NOISE}),
+    }
+    rows = {}
+    for name, (pattern, options) in cases.items():
+        ours = partial(rawstage.demosaic, pattern=pattern, white=1, **options)
+
+        def score(spoil, ours=ours, pattern=pattern):
+            results = (ours(spoil(mosaic_of(s.truth, pattern)), gains=s.gains) for s in scenes)
+            return np.mean([s.score(each) for s, each in zip(scenes, results, strict=True)])
+
+        clean = "" if options else score(np.asarray)
+        rows[name] = [clean, score(with_noise), best_time(partial(ours, mosaic_of(large, pattern)))]
+    table(["", *SENSOR, "seconds"], rows)
