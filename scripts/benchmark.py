@@ -23,6 +23,7 @@ from benchmarks.scenes import Scene, photos
 
 NEEDS_RAW = (
     "demosaicing",
+    "patterns",
     "noise",
     "speed",
     "features",
@@ -60,6 +61,7 @@ def main() -> None:
 
     {
         "demosaicing": lambda: quality.demosaicing(sets, scenes(), args.raw[0], args.figure),
+        "patterns": lambda: quality.patterns(scenes(), args.raw[0]),
         "speed": lambda: speed.folders(args.raw[0]),
         "features": lambda: speed.features(args.raw[0]),
         "serial": lambda: speed.serial_share(args.raw[0]),

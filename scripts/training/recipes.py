@@ -63,7 +63,7 @@ _ENLARGING = Mix(muted=0.16, vivid=0.38, through_matrix=0.55, soft=0)
 
 RECIPES = {
     "fast": _demosaicing(BAYER, _ONLY),
-    "standard": _demosaicing(BAYER, _FIRST, _SECOND),
+    "standard": _demosaicing(BAYER, replace(_FIRST, reach=3), replace(_SECOND, reach=1.5)),
     "best": _demosaicing(BAYER, _BEST_FIRST, _BEST_SECOND, _BEST_THIRD, rate=0.0025),
     "denoise": _demosaicing(
         BAYER,
