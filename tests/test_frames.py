@@ -100,6 +100,39 @@ def test_a_pgm_states_its_white(tmp_path):
     assert rawstage.read(b"P2 2 2 1023\n1 2\n3 999\n", pattern="RGGB").pixels[1, 1] == 999
 
 
+def test_a_pgm_with_the_line_ends_of_windows():
+    data = b"P5\r\n64 48\r\n4095\r\n" + counts().astype(">u2").tobytes()
+    np.testing.assert_array_equal(rawstage.read(data, pattern="mono").pixels, counts())
+
+
+def test_a_pgm_with_its_low_bytes_first_is_refused_with_advice_that_works():
+    data = b"P5 64 48 4095\n" + counts().astype("<u2").tobytes()
+    with pytest.raises(rawstage.FileError, match="--size 64x48 --offset 14"):
+        rawstage.read(data, pattern="GBRG")
+    capture = rawstage.read(data, size="64x48", offset=14, **LEVELS)
+    np.testing.assert_array_equal(capture.pixels, counts())
+
+
+def test_the_cut_last_frame_of_a_pgm_is_named(tmp_path):
+    pgm(tmp_path / "a.pgm", np.stack([counts()] * 2), 4095)
+    with pytest.raises(rawstage.FileError, match="cut short"):
+        rawstage.read((tmp_path / "a.pgm").read_bytes()[:-100], frame=1, pattern="GBRG")
+
+
+@pytest.mark.parametrize("layout", [{"imagej": True, "truncate": True}, {"photometric": "cfa"}])
+def test_every_frame_of_other_kinds_of_tiff(tmp_path, layout):
+    frames = np.stack([counts(share) for share in (0.2, 0.4, 0.6, 0.8, 1)])
+    tags = [(33421, "H", 2, (2, 2)), (33422, "B", 4, (1, 2, 0, 1))]
+    for part in [frames] if "imagej" in layout else frames:
+        tifffile.imwrite(tmp_path / "a.tif", part, extratags=tags, append=part.ndim == 2, **layout)
+    capture = rawstage.read(tmp_path / "a.tif", frame=3, **LEVELS)
+    np.testing.assert_array_equal(capture.pixels, frames[3])
+
+
+def test_a_dump_whose_pixels_look_like_a_header():
+    assert rawstage.read(b"M" * 64 * 48, size="64x48", bits=8, pattern="mono").size == (48, 64)
+
+
 def mipi(values, bits):
     """Bit by bit, as the CSI-2 specification draws it."""
     data = bytearray()
@@ -142,6 +175,9 @@ def test_dumps_in_any_layout(bits, layout, padding, offset):
         ({"pattern": "BGGR", "size": (1920, 540)}, "fit: 1920x1080.*2 frames"),
         ({"pattern": "BGGR", "size": (1900, 1080)}, "--stride 3840"),
         ({"pattern": "BGGR", "size": (1920, 1080), "bits": 12, "byte_order": "big"}, "byte-order"),
+        ({"pattern": "BGGR", "size": "1920x1080", "white": 4095, "byte_order": "big"}, "order"),
+        ({"pattern": "BGGR", "size": "2560x1080", "bits": 12}, "--bits 12 --packing mipi"),
+        ({"pattern": "BGGR", "size": "960x540", "bits": 12}, "4 frames, `split -b 1036800`"),
     ],
 )
 def test_a_dump_that_does_not_fit_says_what_would(options, advice):
@@ -186,6 +222,12 @@ def test_other_kinds_of_fits(tmp_path, kind):
     unit.writeto(tmp_path / "a.fit")
     [result] = rawstage.convert(tmp_path, tmp_path / "out", linear=True, depth=32)
     np.testing.assert_allclose(tifffile.imread(result.output), 0.25, atol=1e-4)
+
+
+def test_a_fits_header_that_breaks_the_standard(tmp_path):
+    fits.writeto(tmp_path / "a.fits", counts(), fits.Header({"OBJECT": "M27", "BAYERPAT": "GBRG"}))
+    data = (tmp_path / "a.fits").read_bytes().replace(b"'M27     '", b"M27 'Dumb ")
+    assert rawstage.read(data).pattern == "GBRG"
 
 
 def test_a_cut_fits_file_is_refused(tmp_path):

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import math
 import os
 import re
 from collections.abc import Callable
@@ -92,22 +93,31 @@ def npy_stack(file: BinaryIO, overrides: Overrides) -> Stack:
     return Stack(len(frames), lambda index: bare_capture(np.array(frames[index]), overrides))
 
 
-def _gray_pages(file: BinaryIO) -> list[int]:
-    """Where each page starts, thumbnails apart. Nowhere, unless the TIFF is plain gray."""
+class _Page(NamedTuple):
+    start: int  # of its directory
+    skipped: int = 0  # frames between the directory's own pixels and these
+
+
+def _gray_pages(file: BinaryIO) -> list[_Page]:
+    """Thumbnails apart. None, unless the TIFF is plain gray, or a mosaic that names no maker."""
     import tifffile
 
     try:
-        pages = tifffile.TiffFile(file, offset=0).pages
-        first = pages.first
+        tiff = tifffile.TiffFile(file, offset=0)
+        first = tiff.pages.first
     except Exception:  # LibRaw may still know it
         return []
-    if first.photometric != tifffile.PHOTOMETRIC.MINISBLACK or first.is_dng or first.subifds:
+    is_mosaic = first.photometric == tifffile.PHOTOMETRIC.CFA and "Make" not in first.tags
+    is_gray = first.photometric == tifffile.PHOTOMETRIC.MINISBLACK
+    if not (is_gray or is_mosaic) or first.is_dng or first.subifds:
         return []
-    return [page.offset for page in pages if not page.aspage().is_reduced]
+    if len(tiff.pages) == 1 and tiff.series[0].is_truncated:  # as ImageJ saves a large stack
+        return [_Page(first.offset, index) for index in range(tiff.series[0].size // first.size)]
+    return [_Page(page.offset) for page in tiff.pages if not page.aspage().is_reduced]
 
 
 @functools.lru_cache(2)
-def _gray_pages_at(path: str, _version: tuple[int, ...]) -> list[int]:
+def _gray_pages_at(path: str, _version: tuple[int, ...]) -> list[_Page]:
     """Pages form a chain, which would otherwise be followed anew for each frame of a film."""
     with opened(path) as file:
         return _gray_pages(file)
@@ -116,21 +126,25 @@ def _gray_pages_at(path: str, _version: tuple[int, ...]) -> list[int]:
 def tiff_stack(file: BinaryIO, overrides: Overrides) -> Stack | None:
     """None for a TIFF that is not plain gray, as those of cameras are not."""
     if isinstance(file, io.BytesIO):
-        starts = _gray_pages(file)
+        pages = _gray_pages(file)
     else:
         status = os.fstat(file.fileno())
-        starts = _gray_pages_at(file.name, (status.st_ino, status.st_size, status.st_ctime_ns))
+        pages = _gray_pages_at(file.name, (status.st_ino, status.st_size, status.st_ctime_ns))
 
     def capture(index: int) -> Capture:
         import tifffile
 
+        start, skipped = pages[index]
         tiff = tifffile.TiffFile(file, offset=0)
-        tiff.filehandle.seek(starts[index])
+        tiff.filehandle.seek(start)
         page = tifffile.TiffPage(tiff, index)
         check_size(page.imagelength, page.imagewidth)
-        return bare_capture(page.asarray(), overrides)
+        page.dataoffsets = tuple(each + skipped * page.nbytes for each in page.dataoffsets)
+        is_packed = page.bitspersample in range(9, 16)
+        white = 2**page.bitspersample - 1 if is_packed else None
+        return bare_capture(page.asarray(), overrides, white)
 
-    return Stack(len(starts), capture) if starts else None
+    return Stack(len(pages), capture) if pages else None
 
 
 def png_stack(file: BinaryIO, overrides: Overrides) -> Stack:
@@ -141,7 +155,8 @@ def png_stack(file: BinaryIO, overrides: Overrides) -> Stack:
         if data[25] != _PNG_GRAY:
             raise FileError("not a mosaic: the PNG has more than one channel")
         check_size(int.from_bytes(data[20:24]), int.from_bytes(data[16:20]))
-        return bare_capture(imagecodecs.png_decode(data), overrides)
+        gray = np.atleast_3d(imagecodecs.png_decode(data))[..., 0]  # a transparent level adds alpha
+        return bare_capture(gray, overrides)
 
     return Stack(1, capture)
 
@@ -151,19 +166,31 @@ def pgm_stack(file: BinaryIO, header: re.Match[bytes], overrides: Overrides) -> 
     kind, columns, rows, largest = map(int, header.groups())
     check_size(rows, columns)
     dtype = np.dtype(">u2" if largest > 255 else "u1")
-    frame_bytes = header.end() + rows * columns * dtype.itemsize
+    pixel_bytes = rows * columns * dtype.itemsize
+    head = header[0]
+    if header.string.startswith(b"\r\n", len(head) - 1) and b"\r\n" in head:  # written on Windows
+        head += b"\n"
+    frame_bytes = len(head) + pixel_bytes
     in_text = kind == 2
 
     def capture(index: int) -> Capture:
         file.seek(index * frame_bytes)
-        if file.read(header.end()) != header[0]:
+        if file.read(len(head)) != head:
             raise FileError("the frames of the PGM have different headers; save each as a file")
         if in_text:
             values = np.array(file.read().split(), dtype)
         else:
-            values = np.frombuffer(file.read(frame_bytes - header.end()), dtype)
+            values = np.frombuffer(file.read(pixel_bytes), dtype)
+        if values.size < rows * columns:
+            raise FileError(f"cut short: {values.size:,} of {rows * columns:,} pixels are there")
+        if values.max() > largest:
+            raise FileError(
+                f"the values reach {values.max()}, though the header says {largest}; if their low "
+                f"bytes come first, give --size {columns}x{rows} --offset {len(head)} and --white"
+            )
         # Programs write the most that 16 bits hold, whatever the sensor's depth.
         white = largest if largest < 65535 else None
         return bare_capture(values.reshape(rows, columns), overrides, white)
 
-    return Stack(1 if in_text else max(length_of(file) // frame_bytes, 1), capture)
+    begun = math.ceil((length_of(file) - len(head)) / frame_bytes)  # so that a cut one is named
+    return Stack(1 if in_text else max(begun, 1), capture)

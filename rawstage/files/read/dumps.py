@@ -1,6 +1,7 @@
 """Headerless frames, as sensors and boards write them: plain words, or MIPI CSI-2 packing."""
 
 import math
+from collections.abc import Iterator
 from typing import BinaryIO
 
 import numpy as np
@@ -14,8 +15,12 @@ from rawstage.options import Overrides
 from rawstage.parsing import width_and_height
 
 _USUAL_ASPECTS = np.array([16 / 9, 4 / 3, 3 / 2, 1, 16 / 10, 5 / 4])
+_SAMPLED_ROW = 16  # one in so many
 _MAX_ASPECT = 2.5  # of the sizes to suggest
 _SUGGESTIONS = 4
+# The options for each number of bits that a pixel takes up.
+_USUAL_DEPTHS = {bits: f"--bits {bits} --packing mipi" for bits in (10, 12, 14)}
+_USUAL_DEPTHS |= {8: "--bits 8", 16: "--bits from 9 to 16, with no packing"}
 
 
 def _group(overrides: Overrides) -> tuple[int, int]:
@@ -52,16 +57,37 @@ def _unpacked(groups: Bytes, pixels: int, bits: int) -> Pixels:
     return values.reshape(len(values), -1)
 
 
-def _misfit(length: int, rows: int, stride: int, overrides: Overrides) -> FileError:
-    advice = [fitting_sizes(length, overrides)]
-    if length > rows * stride and length % (rows * stride) == 0:
-        advice.append(f"if it holds {length // (rows * stride)} frames, save each as a file")
-    elif length > rows * stride and length % rows == 0:
-        advice.append(f"or give --stride {length // rows}")
-    elif length > rows * stride:
-        advice.append(f"or give --offset {overrides.offset + length - rows * stride}")
-    needed = f"{rows} rows of {stride:,} bytes need {rows * stride:,}"
-    return FileError(f"there are {max(length, 0):,} bytes, but {needed}; {'; '.join(advice)}")
+def _row_bytes(overrides: Overrides) -> int:
+    group_pixels, group_bytes = _group(overrides)
+    return math.ceil(width_and_height(overrides.size)[0] / group_pixels) * group_bytes
+
+
+def fills(length: int, overrides: Overrides) -> bool:
+    """Whether one frame has so many bytes. Its last row may go without padding."""
+    _, rows = width_and_height(overrides.size)
+    row_bytes = _row_bytes(overrides)
+    stride = overrides.stride or row_bytes
+    return length - overrides.offset in (rows * stride, (rows - 1) * stride + row_bytes)
+
+
+def _other_layouts(length: int, stride: int, overrides: Overrides) -> Iterator[str]:
+    """What would make a frame of the given size fill the bytes after the offset."""
+    columns, rows = width_and_height(overrides.size)
+    for bits, words in _USUAL_DEPTHS.items():
+        if 8 * length == rows * columns * bits:
+            yield f"or give {words}"
+    frame = rows * stride
+    extra = length - frame
+    if extra <= 0:
+        return
+    if extra % frame == 0:
+        yield f"if it holds {length // frame} frames, `split -b {frame}` parts them"
+    elif overrides.stride and extra % stride == 0:
+        yield f"or, if rows of padding follow, give --size {columns}x{length // stride}"
+    elif extra % rows == 0:
+        yield f"or give --stride {length // rows}"
+    else:
+        yield f"or, if a header comes first, give --offset {overrides.offset + extra}"
 
 
 def dump_stack(file: BinaryIO, overrides: Overrides) -> Stack:
@@ -69,13 +95,15 @@ def dump_stack(file: BinaryIO, overrides: Overrides) -> Stack:
     columns, rows = width_and_height(overrides.size)
     check_size(rows, columns)
     group_pixels, group_bytes = _group(overrides)
-    row_bytes = math.ceil(columns / group_pixels) * group_bytes
+    row_bytes = _row_bytes(overrides)
     stride = overrides.stride or row_bytes
     if stride < row_bytes:
         raise FileError(f"a row needs {row_bytes:,} bytes, which is more than the stride")
-    length = length_of(file) - overrides.offset
-    if length not in (rows * stride, (rows - 1) * stride + row_bytes):  # the last may be unpadded
-        raise _misfit(length, rows, stride, overrides)
+    length = max(length_of(file) - overrides.offset, 0)
+    if not fills(length_of(file), overrides):
+        advice = [fitting_sizes(length, overrides), *_other_layouts(length, stride, overrides)]
+        needed = f"{rows} rows of {stride:,} bytes need {rows * stride:,}"
+        raise FileError(f"there are {length:,} bytes, but {needed}; {'; '.join(advice)}")
 
     def capture(_: int) -> Capture:
         file.seek(overrides.offset)
@@ -85,6 +113,10 @@ def dump_stack(file: BinaryIO, overrides: Overrides) -> Stack:
             pixels = _unpacked(groups, group_pixels, 8 * group_bytes // group_pixels)[:, :columns]
         else:
             pixels = stored.view(f"{'>' if overrides.byte_order == 'big' else '<'}u{group_bytes}")
+        if overrides.white and pixels[::_SAMPLED_ROW].mean() > 2 * overrides.white:
+            raise FileError(
+                "most values lie far above white; they may be in the other --byte-order"
+            )
         return bare_capture(pixels, overrides)
 
     return Stack(1, capture, headerless=True)

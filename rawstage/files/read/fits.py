@@ -1,6 +1,7 @@
 """FITS, as the programs that run astronomy cameras write it. Read through astropy."""
 
 import contextlib
+import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -15,7 +16,7 @@ from rawstage.core.capture import Capture, Metadata
 from rawstage.core.cfa import MONOCHROME, Cfa
 from rawstage.core.identity import Camera
 from rawstage.errors import FileError, InputError, extra
-from rawstage.files.read.bare import Stack, bare_capture
+from rawstage.files.read.bare import Stack, bare_capture, given_white
 from rawstage.files.read.contents import check_size
 from rawstage.options import Overrides
 
@@ -29,7 +30,8 @@ def _number(header: Header, *keywords: str) -> float | None:
     """Of the first keyword that has one. Some programs write numbers as text."""
     for keyword in keywords:
         with contextlib.suppress(KeyError, TypeError, ValueError):
-            return float(header[keyword])
+            if math.isfinite(value := float(header[keyword])):
+                return value
     return None
 
 
@@ -54,7 +56,8 @@ def _pattern(header: Header) -> str:
 
 def _white(header: Header, pixels: Pixels) -> float:
     """Cameras of fewer bits have their counts shifted up to fill 16."""
-    if saturation := _number(header, "SATURATE"):
+    saturation = _number(header, "SATURATE") or 0
+    if saturation > 0:
         return saturation
     if pixels.dtype.itemsize == 1:
         return 255
@@ -99,7 +102,10 @@ def _capture(pixels: Pixels, header: Header, overrides: Overrides) -> Capture:
         overrides = replace(overrides, pattern=_pattern(header))
         if overrides.pattern == MONOCHROME.name:
             notes = ("no Bayer pattern in the header: taking the frame for monochrome",)
-    capture = bare_capture(pixels, overrides, _white(header, pixels))
+    white = _white(header, pixels)
+    if white > 65535 and white == pixels.max() and not given_white(overrides):
+        notes += ("the values run past 16 bits: taking the highest for white, unless --white says",)
+    capture = bare_capture(pixels, overrides, white)
     return replace(capture, metadata=_metadata(header), bad_pixels=blank[:, :2], notes=notes)
 
 
@@ -111,6 +117,8 @@ def fits_stack(file: BinaryIO, overrides: Overrides) -> Stack:
         image = next((unit for unit in units if unit.is_image and len(unit.shape) >= 2), None)
         if image is None or len(image.shape) > 3:
             raise FileError("the FITS file holds no picture of two or three axes")
+        for unit in (units[0], image):  # or one unquoted text would spoil the whole header
+            unit.verify("silentfix+ignore")
         header = dict(units[0].header) | dict(image.header)
     check_size(*image.shape[-2:])
     cube = len(image.shape) == 3

@@ -13,10 +13,11 @@ from rawstage.files.read.contents import (
     check_could_be_raw,
     has_camera_header,
     head_of,
+    length_of,
     opened,
     parsing,
 )
-from rawstage.files.read.dumps import dump_stack
+from rawstage.files.read.dumps import dump_stack, fills
 from rawstage.files.read.fits import fits_stack
 from rawstage.options import Overrides, PathName
 
@@ -42,7 +43,8 @@ class Frame:
 def stack_in(file: BinaryIO, overrides: Overrides) -> bare.Stack | None:
     """The frames of a file that no camera wrote. None for what may be a camera's RAW file."""
     head = head_of(file)
-    if overrides.size and overrides.offset:  # whatever header it has is to be skipped
+    # An offset skips whatever header there is, and pixels may happen to look like one.
+    if overrides.size and (overrides.offset or fills(length_of(file), overrides)):
         return dump_stack(file, overrides)
     if head.startswith(b"\x93NUMPY"):
         return bare.npy_stack(file, overrides)
