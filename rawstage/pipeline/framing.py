@@ -26,13 +26,6 @@ def _window(plan: Plan) -> Region:
     return (plan.camera_crop if plan.options.crop else None) or whole(plan.square_size)
 
 
-def _scaled(region: Region, size: Size, wanted: Size) -> Region:
-    """The same part of a picture once it has another size, and never empty."""
-    edges = np.multiply(region, np.tile(np.divide(wanted, size), 2)).round().astype(int)
-    corner = np.minimum(edges[:2], np.subtract(wanted, 1))
-    return Region(*corner.tolist(), *np.maximum(edges[2:], corner + 1).tolist())
-
-
 def framed_size(plan: Plan) -> Size:
     """Of the result, before it is turned."""
     size = _window(plan).size
@@ -64,7 +57,7 @@ def framing(plan: Plan) -> list[Stage]:
     if plan.lens.mappings:
         larger = max(wanted, window.size)
         return [_undistorting(plan, size, larger), *resizing(larger, wanted)]
-    kept = _scaled(window, plan.square_size, size)
+    kept = window.scaled(plan.square_size, size)
     cropping = [] if kept == whole(size) else [Crop(kept)]
     return [*cropping, *resizing(kept.size, wanted)]
 
@@ -82,7 +75,7 @@ def editor_crop(plan: Plan) -> Region | None:
     """The camera's frame within the result, where that is still to be cropped to it."""
     if plan.options.crop or plan.camera_crop is None:
         return None
-    return _scaled(plan.camera_crop, plan.square_size, framed_size(plan))
+    return plan.camera_crop.scaled(plan.square_size, framed_size(plan))
 
 
 def _pixels_per_described(plan: Plan) -> float:
