@@ -17,7 +17,7 @@ from rawstage.isp.look.tone import Tone
 OPPONENTS = np.array([[24, 68, 8], [95, -135, 40], [26, 74, -100]], np.float32)
 TYPICAL_MISFIT = 3.0  # in those units; samples that are further off count less and less
 INDEPENDENT_SAMPLES = 300  # neighbors share their errors
-STEPS = 3
+STEPS = 4
 STEP_SHARES = (1, 0.5, 0.2)  # a step is cut short where the whole of it would overshoot
 NUDGE = 0.01
 
@@ -45,7 +45,7 @@ OUTWARD = np.cos(HUES[:, None] - PRIMARIES)  # each hue's direction away from gr
 DARK = 0.15  # a code below which color cannot be told
 VIVID = 0.3  # chroma, where a pure color has about 1
 ENOUGH_OF_A_HUE = 0.005  # of the picture, in vivid color
-ENOUGH_GRAY = 0.02
+ENOUGH_GRAY = 0.005
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from rawstage.runtime.driver import Rendering
 SHORT_SIDE = 48
 MAX_SIDE = 160
 SAMPLES = 10  # photosites each way for one pixel, in whole squares of the pattern
+OFFSET = 0.25  # of the mean light
 NEARLY_CLIPPED = 0.95  # of saturation
 MAX_CLIPPED = 0.1  # of a pixel's samples
 
@@ -56,7 +57,7 @@ def thumbnail(capture: Capture, saturation: float) -> Thumbnail:
     size = (round(rows), round(columns))
     light = _sampled(capture, size)
     # A preview is shrunk on its codes, which are like roots. The offset keeps noise from biasing.
-    offset = np.abs(light).mean() / 2
+    offset = OFFSET * np.abs(light).mean()
     roots = cell_colors(color_samples(np.sqrt((light + offset).clip(0)), capture.cfa))
     colors = _shrunk(roots, size) ** 2 - offset
     if capture.gain_maps:
