@@ -106,19 +106,17 @@ def _read(session: Session, paths: Paths) -> tuple[list[Photo], list[Photo], Cam
 
 
 def _best(name: str, new: Choice, known: Profile, held_out: Sequence[Photo]) -> Choice:
-    """Of the new model, the profile's earlier one and the generic one."""
-    choices = [new]
+    """The new model, if it beats what conversions had. Banks from 0.1.0 never stay."""
+    verdict = "banks: adapting was not shown to beat them"
     earlier = known.models.get(name)
     if earlier is not None and earlier.passes[0].network is not None:
-        reason = "kept the earlier banks: adapting did not beat them"
         outcome = judge(name, earlier, held_out)
-        choices.append(Choice(outcome, reason, earlier, known.card.get(name, "")))
-    best = max(choices, key=lambda choice: choice.outcome.gain)
-    if best.outcome.gain >= LEAST_GAIN:
-        return best
-    unchanged = Outcome(best.outcome.generic, best.outcome.generic)
-    action = "kept" if earlier is None else "went back to"
-    return Choice(unchanged, f"{action} the generic banks: adapting did not beat them")
+        old = Choice(outcome, f"kept the earlier {verdict}", earlier, known.card.get(name, ""))
+    else:
+        action = "kept" if earlier is None else "went back to"
+        unchanged = Outcome(new.outcome.generic, new.outcome.generic)
+        old = Choice(unchanged, f"{action} the generic {verdict}")
+    return new if new.outcome.gain >= max(old.outcome.gain, LEAST_GAIN) else old
 
 
 def _counter(session: Session, total: int) -> Callable[[], None]:

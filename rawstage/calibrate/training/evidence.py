@@ -17,6 +17,8 @@ from rawstage.pipeline.vetting import REFEREES, demosaiced, distance, shown, sta
 from rawstage.profiles import storage
 
 LEAST_ERROR = 1e-12
+# One patch says nothing of other scenes. From there to so many, a gain counts for more and more.
+PATCHES_FOR_CREDIT = (1, 7)
 
 
 class Outcome(NamedTuple):
@@ -57,4 +59,6 @@ def _errors(name: str, model: Model, photo: Photo) -> tuple[float, float]:
 def judge(name: str, model: Model, photos: Sequence[Photo]) -> Outcome:
     """A model against the generic one of this name."""
     errors = np.transpose([_errors(name, model, photo) for photo in photos])
-    return Outcome(*(-10 * np.log10(errors)))
+    generic, adapted = -10 * np.log10(errors)
+    credit = np.interp(sum(len(photo.mosaics) for photo in photos), PATCHES_FOR_CREDIT, (0, 1))
+    return Outcome(generic, generic + credit * (adapted - generic))
