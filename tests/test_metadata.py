@@ -158,6 +158,13 @@ def test_a_lossless_dng_is_smaller_and_has_the_same_pixels(tmp_path, depth):
     assert small.output.stat().st_size < 0.9 * plain.output.stat().st_size
 
 
+def test_libraw_opens_a_lossless_dng_that_is_narrower_than_a_tile(tmp_path):
+    path = photograph(tmp_path / "a.dng", scene(96, 150))
+    [result] = rawstage.convert(path, tmp_path / "out", **LOSSLESS)
+    [plain] = rawstage.convert(path, tmp_path / "plain", format="dng")
+    np.testing.assert_array_equal(libraw_render(result.output), libraw_render(plain.output))
+
+
 @needs("exiftool")
 @pytest.mark.parametrize("options, quality", [({}, 95), ({"jpeg_quality": 60}, 60)])
 def test_jpeg_quality(tmp_path, options, quality):

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from rawstage.core.arrays import Floats, Gains, Pixels
 from rawstage.core.camera_color import CameraColor, Illuminant
 from rawstage.core.orientation import ORIENTATIONS
-from rawstage.core.regions import Region
+from rawstage.core.regions import Region, Size
 from rawstage.core.spaces import D50, SRGB
 from rawstage.core.tags import Tags
 from rawstage.errors import FileError
@@ -25,6 +25,7 @@ from rawstage.files.write import tiff
 
 PREVIEW_SIDE = 1024
 TILE = 256
+_TILE_STEP = 16  # TIFF wants each side to be a multiple of it
 FULL_SCALE = 65535
 FLOAT_SCALE = 2**14  # LibRaw rescales floats by their content, unless they are of about this size
 _ILLUMINANT_CODES = {kelvin: code for code, kelvin in reversed(ILLUMINANTS.items())}
@@ -115,18 +116,23 @@ def _sampling(bands: Iterable[Pixels], small: Pixels, step: int) -> Iterator[Pix
         yield band
 
 
-def _tiles(bands: Iterable[Pixels]) -> Iterator[Pixels]:
-    for strip in tiff.strips(bands, TILE):
-        for left in range(0, strip.shape[1], TILE):
-            yield strip[:, left : left + TILE]
+def _tile_size(columns: int) -> Size:
+    """LibRaw and RawTherapee scramble a tile that is wider than the picture."""
+    return TILE, int(np.clip(columns // _TILE_STEP * _TILE_STEP, _TILE_STEP, TILE))
+
+
+def _tiles(bands: Iterable[Pixels], size: Size) -> Iterator[Pixels]:
+    rows, columns = size
+    for strip in tiff.strips(bands, rows):
+        for left in range(0, strip.shape[1], columns):
+            tile = strip[:, left : left + columns]
+            yield np.pad(tile, [(0, rows - tile.shape[0]), (0, columns - tile.shape[1]), (0, 0)])
 
 
 def _compressed(tile: Pixels) -> bytes:
     """DNG has Deflate for floats, and lossless JPEG for integers."""
     import imagecodecs
 
-    lacking = [(0, TILE - side) for side in tile.shape[:2]]
-    tile = np.pad(tile, [*lacking, (0, 0)])
     if tile.dtype.kind == "f":
         return tiff.deflate(tile)
     # darktable knows only the first predictor.
@@ -179,8 +185,9 @@ def write_dng(
                 raw |= {"compression": "adobe_deflate", "predictor": True}
             else:
                 raw |= {"compression": "jpeg", "bitspersample": 16}
-            tiles = tiff.encoded(_tiles(bands), _compressed, thread_count)
-            writer.write(tiles, shape=shape, dtype=dtype, tile=(TILE, TILE), **raw)
+            size = _tile_size(shape[1])
+            tiles = tiff.encoded(_tiles(bands, size), _compressed, thread_count)
+            writer.write(tiles, shape=shape, dtype=dtype, tile=size, **raw)
     if not compress:
         file.seek(raw_start)
         file.writelines(band.data for band in bands)
