@@ -219,6 +219,13 @@ def test_hot_pixels_go_and_stars_stay(tmp_path):
     )
 
 
+def test_noise_in_the_shadows_is_not_taken_for_hot_pixels(caplog):
+    mosaic = np.random.default_rng(0).normal(0.005, 0.01, (240, 240)).astype(np.float32)
+    mosaic[20::100, 31::100] = 0.8
+    rawstage.develop(mosaic, pattern="RGGB", white=1, fix_hot_pixels=True, quality="fast")
+    assert "replaced 9 hot" in caplog.text
+
+
 @pytest.mark.parametrize("stretch", [0, 0.003])
 def test_chromatic_aberration_is_measured_and_undone(tmp_path, stretch):
     truth = scene(600, 800)

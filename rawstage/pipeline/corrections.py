@@ -130,11 +130,16 @@ def _bad_pixels(
     return np.concatenate(listed)
 
 
-def _with_defects(corrections: Corrections, leveled: Rendering, cfa: Cfa) -> Corrections:
+def _with_defects(
+    corrections: Corrections, leveled: Rendering, measured: Sequence[Noise]
+) -> Corrections:
     from rawstage.isp.sensor.defects import find_defects
+    from rawstage.isp.sensor.noise import noise_of
 
-    listed = np.concatenate([corrections.bad_pixels, find_defects(leveled, cfa)])
-    bad_pixels = np.unique(listed, axis=0)
+    capture = corrections.capture
+    noise, _ = noise_of(capture, measured, corrections.leveling[0])
+    found = find_defects(leveled, capture.require_cfa(), noise)
+    bad_pixels = np.unique(np.concatenate([corrections.bad_pixels, found]), axis=0)
     note = f"replaced {len(bad_pixels)} hot or dead pixel{'' if len(bad_pixels) == 1 else 's'}"
     return replace(corrections, bad_pixels=bad_pixels).noting(note)
 
@@ -184,7 +189,7 @@ def corrections_for(
     if not options.measure:
         corrections = replace(corrections, green_split=measure_green_split(leveled, cfa))
     if options.fix_hot_pixels:
-        corrections = _with_defects(corrections, leveled, cfa)
+        corrections = _with_defects(corrections, leveled, profile.noise)
     if options.fix_chromatic_aberration:
         corrections = _with_aberration(corrections, leveled, cfa)
     return corrections

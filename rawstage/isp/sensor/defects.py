@@ -6,6 +6,7 @@ import numpy as np
 
 from rawstage.core.arrays import Bytes, Floats, Integers, Mask
 from rawstage.core.cfa import Cfa
+from rawstage.core.records import Noise
 from rawstage.core.regions import Region, Size, whole
 from rawstage.core.stage import Patch, Stage
 from rawstage.isp.sensor.levels import CLIP_REACH
@@ -19,6 +20,7 @@ HOT_RATIO, HOT_MARGIN = 2.0, 0.008
 DEAD_RATIO, DEAD_FLOOR = 0.25, 0.03
 # A fault leaves the pixels next door alone, to within these shares of its own height.
 HOT_SPILL, DEAD_SPILL = 0.04, 0.1
+NOISE_SIGMAS = 4  # and it lies so far beyond all those neighbors, which noise does not
 DIM = 0.5  # of white: well short of clipping
 ONE_SIDED = 100  # makes a line with a good sample on one side only the last choice
 SEARCH_BLOCK = (128, 2048)
@@ -58,7 +60,7 @@ def _inside(mosaic: Floats | Mask, y: int, x: int) -> bool:
 
 
 @helper
-def _stands_out(mosaic: Floats, steps: Integers, y: int, x: int) -> bool:
+def _stands_out(mosaic: Floats, steps: Integers, y: int, x: int, a: float, b: float) -> bool:
     """Light through a lens spills onto the pixels next door, so a star is not taken for a fault."""
     low = np.inf
     high = -np.inf
@@ -76,11 +78,13 @@ def _stands_out(mosaic: Floats, steps: Integers, y: int, x: int) -> bool:
     value = mosaic[y, x]
     hot = value > HOT_RATIO * max(high, 0) + HOT_MARGIN and spill < HOT_SPILL * (value - high)
     dead = low > DEAD_FLOOR and value < DEAD_RATIO * low and -spill < DEAD_SPILL * (low - value)
-    return hot or dead
+    nearest = high if hot else low
+    return (hot or dead) and (value - nearest) ** 2 > NOISE_SIGMAS**2 * (a * max(nearest, 0) + b)
 
 
 @kernel
-def _find(mosaic: Floats, steps: Integers) -> Mask:
+def _find(mosaic: Floats, steps: Integers, a: float, b: float) -> Mask:
+    """The noise's variance is a · signal + b."""
     rows, columns = mosaic.shape
     side = len(steps)
     bad = np.zeros(mosaic.shape, np.bool_)
@@ -94,17 +98,18 @@ def _find(mosaic: Floats, steps: Integers) -> Mask:
                 other = row[x + east] if x + east < columns else row[max(x - west, 0)]
                 bright = row[x] > HOT_RATIO * max(other, 0) + HOT_MARGIN
                 if bright or (other > DEAD_FLOOR and row[x] < DEAD_RATIO * other):
-                    bad[y, x] = _stands_out(mosaic, steps, y, x)
+                    bad[y, x] = _stands_out(mosaic, steps, y, x, a, b)
     return bad
 
 
-def find_defects(leveled: Rendering, cfa: Cfa) -> Integers:
+def find_defects(leveled: Rendering, cfa: Cfa, noise: Noise) -> Integers:
     """[n, 2]: the row and column of each hot or dead pixel of a mosaic whose white is 1."""
     size = (leveled.shape[0], leveled.shape[1])
 
     def search(block: Region) -> Integers:
         outer = block.grown(cfa.side + 1).overlap(whole(size))
-        bad = _find(leveled.region(outer).values[0], _steps_from(cfa, outer))
+        mosaic = leveled.region(outer).values[0]
+        bad = _find(mosaic, _steps_from(cfa, outer), float(max(noise.a)), float(max(noise.b)))
         places = np.divmod(np.flatnonzero(bad[block.inside(outer)]), block.size[1])
         return np.column_stack(places) + block[:2]
 
