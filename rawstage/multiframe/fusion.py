@@ -18,7 +18,7 @@ from rawstage.runtime.jit import kernel
 if TYPE_CHECKING:
     from rawstage.multiframe.recognition import Recognizer
 
-BLOCK = 160  # its side, in the frames' pixels
+BLOCK = 120  # its side, in the frames' pixels; a larger one is slowed by page faults
 MAX_BLOCK = 480  # in fine pixels
 SETTLING = 3  # a block's halo past the optics, in the frames' pixels
 ROUNDS = 2
@@ -35,7 +35,7 @@ NOISE_IN_SLOPE = 3.0  # the squared slope that noise alone rarely passes, over i
 # What a sample gets wrong, as shares of the local contrast: through the optics; in any frame but
 # the first through motion too; and through fine pixels being squares, at a scale of 1.
 OPTICS_ERROR = 0.003
-MOTION_ERROR = 0.03
+MOTION_ERROR = 0.008
 PIXEL_ERROR = 0.24
 LEAST_NOISE = 3e-4
 

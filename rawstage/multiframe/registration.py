@@ -23,6 +23,7 @@ LOCAL_LEVELS = 3
 MAX_LOCAL_STEP = 1.5  # pixels
 TOUCHED = 0.02  # the share of clipped neighbors from which a value is only a lower bound
 MOSTLY = 0.5
+RIM = 1.0  # pixels at the edge, where smoothing has mirrored the picture
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class _Level:
 
     def shared(self, places: Floats, part: tuple[slice, slice]) -> Mask:
         """Which pixels of this part of the frame both pictures show, if they lie at `places`."""
-        shared = inside(places, self.size, 0.5)
+        shared = inside(places, self.size, RIM)
         if self.unclipped:
             nearest = np.ravel_multi_index(tuple((places + 0.5).astype(int)), self.size, "clip")
             shared &= self.unclipped[0].take(nearest) & self.unclipped[1][part]
