@@ -2,13 +2,14 @@
 
 import ctypes
 import functools
+import re
 
 import numpy as np
 import pytest
 from llvmlite import binding, ir
 
 from rawstage.runtime.processor import Dot, Processor
-from rawstage.runtime.words import WEIGHT_BITS, emit_dot, emit_pack
+from rawstage.runtime.words import WEIGHT_BITS, emit_dot, emit_pack, emit_short_dot
 
 HOST = binding.get_host_cpu_features().flatten()
 LEVELS = {
@@ -72,6 +73,15 @@ def test_products_are_summed_exactly(level):
 
 
 @pytest.mark.parametrize("level", LEVELS)
+def test_products_of_shorts_are_summed_exactly(level):
+    rng = np.random.default_rng(0)
+    shorts = rng.integers(-32000, 32000, (2, 256, 2), np.int16)
+    sums = rng.integers(-(2**24), 2**24, (1, 256), np.int32)
+    result = compiled(level, emit_short_dot, 3)(np.vstack([shorts.view(np.int32)[..., 0], sums]))
+    np.testing.assert_array_equal(result, sums[0] + shorts.prod(0, int).sum(1))
+
+
+@pytest.mark.parametrize("level", LEVELS)
 def test_sums_are_narrowed_with_saturation(level):
     rng = np.random.default_rng(0)
     sums = rng.integers(-(2**24), 2**24, (4, 256), np.int32) >> rng.integers(0, 18, 256, np.int32)
@@ -97,5 +107,7 @@ def test_it_compiles_for_arm(triple, name, features, dot):
     machine = binding.Target.from_triple(triple).create_target_machine(name, features)
     products = module_of(processor, functools.partial(emit_dot, processor), 3)
     assert ("sdot" in machine.emit_assembly(products)) == (dot is Dot.NEON)
+    shorts = module_of(processor, functools.partial(emit_short_dot, processor), 3)
+    assert re.search("smull|smlal", machine.emit_assembly(shorts))
     narrowing = module_of(processor, functools.partial(emit_pack, processor, WEIGHT_BITS), 4)
     assert "sqxtn" in machine.emit_assembly(narrowing)

@@ -5,16 +5,19 @@ A plane of the network holds a group of four channels, as one word a cell.
 
 import numpy as np
 
-from rawstage.core.arrays import Floats
+from rawstage.core.arrays import Floats, Integers
 from rawstage.core.cfa import BLUE, GREEN, RED
 from rawstage.inference import model as form
 from rawstage.inference.cells import Cell
+from rawstage.inference.kernels.features import SHORT_STEPS, SHORT_ZERO
 from rawstage.inference.kernels.filters import BYTE_GROUP, VERDICT_GAIN
 from rawstage.inference.model import GROUP, ByteLayer, Network, Pass
 from rawstage.inference.program import Program, reach_of
 from rawstage.inference.steps import Counts, Kind, Operand, Rule, Step, margin_of
 from rawstage.runtime.vectors import LANES
 from rawstage.runtime.words import WEIGHT_BITS
+
+MAX_SHORT_WEIGHTS = 32_000  # of a detector in all, so that its sums fit in 32 bits
 
 
 def add_byte_pass(
@@ -56,15 +59,56 @@ def _separate_planes(program: Program, count: int, margin: int) -> list[Operand]
     return [program.planes(1, margin)[0] for _ in range(count)]
 
 
+def _in_shorts(detectors: Floats, tap_colors: Integers) -> tuple[Integers, float]:
+    """Rounded so that each color's taps keep their sum, and how many steps stand for 1."""
+    largest = max(np.abs(detectors, dtype=float).sum((1, 2, 3)).max(), 1)
+    steps = 2 ** np.floor(np.log2(MAX_SHORT_WEIGHTS / largest))
+    weights = np.zeros(detectors.shape, np.int16)
+    for color in range(3):
+        totals = np.rint(steps * detectors[:, tap_colors == color].cumsum(1, float))
+        weights[:, tap_colors == color] = np.diff(totals, prepend=0)
+    return weights, steps
+
+
+def _add_detectors(
+    program: Program, detectors: Floats, cell: Cell, state: list[Operand], margin: int
+) -> tuple[list[Operand], float]:
+    """Their responses, and the unit of those. Since they end as bytes, shorts will do for them,
+    of which a processor multiplies twice as many as of floats."""
+    colors = cell.state_colors(len(state) // cell.sites - 1)
+    size = detectors.shape[-1]
+    weights, steps = _in_shorts(detectors, cell.true_colors(colors, size, size).swapaxes(0, 1))
+
+    planes = list(range(len(state)))
+    # The measured planes and the estimate each fill whole words, so a site's values go together.
+    for end in (cell.sites, len(state) + cell.sites % 2):
+        if end % 2:
+            planes.insert(end, 0)
+            weights = np.insert(weights, end, 0, 1)
+    bases = [state[cell.colors.tolist().index(color)] for color in colors]
+    words = program.planes(len(planes) // 2, margin_of(state))
+    operands = []
+    for word, low, high in zip(words, planes[::2], planes[1::2], strict=True):
+        operands += [state[low], bases[low], state[high], bases[high], word]
+    program.add(Step(Kind.SHORTEN, margin_of(state), operands, Counts(words=len(words))))
+
+    pairs = np.moveaxis(weights.reshape(len(weights), -1, 2, size, size), 2, -1)
+    used = pairs.any((0, -1))
+    bias = -SHORT_ZERO * weights.sum((1, 2, 3), np.int32)
+    layer = ByteLayer(pairs[:, used], bias, np.argwhere(used) - (0, size // 2, size // 2))
+    responses = program.planes(len(detectors), margin)
+    _add_layer(program, Kind.DETECT, layer, words, margin, program.padded(responses, BYTE_GROUP))
+    return responses, 1 / (steps * SHORT_STEPS)
+
+
 def _add_features(
     program: Program, detectors: Floats, cell: Cell, inputs: list[Operand], state: list[Operand]
 ) -> tuple[list[Operand], Operand]:
     """The features, and the local contrast."""
     counts = Counts(detectors=len(detectors))
     margin = margin_of(state) + reach_of(detectors)
-    responses = program.planes(len(detectors), margin)
+    responses, unit = _add_detectors(program, detectors, cell, state, margin)
     [magnitude] = program.planes(1, margin)
-    program.add_filter(state, detectors, responses)
     program.add(Step(Kind.MAGNITUDE, margin, [magnitude, *responses], counts))
 
     margin += 1
@@ -72,7 +116,7 @@ def _add_features(
     ratios = program.planes(2 * len(detectors) // GROUP, margin)
     rows = [magnitude.moved(dy, 0) for dy in (-1, 0, 1)]
     operands = [*rows, contrast, log_contrast, *responses, *ratios]
-    program.add(Step(Kind.RATIOS, margin, operands, counts))
+    program.add(Step(Kind.RATIOS, margin, operands, counts, np.array([unit])))
 
     channels = [(log_contrast, form.LOG_CONTRAST_STEPS, 0)]
     channels += [(each, form.INPUT_STEPS, form.MEASURED_OFFSET) for each in inputs[: cell.sites]]

@@ -49,6 +49,10 @@ class Cell:
             [[color for color in range(3) if values == 3 or color != own] for own in self.colors]
         )
 
+    def state_colors(self, values: int) -> Integers:
+        """[plane]: of the measured planes, then of an estimate with so many values a site."""
+        return np.r_[self.colors, self.targets(values).ravel()] if values else self.colors
+
     def rgb_planes(self, values: int) -> Integers:
         """[site, 3]: where red, green and blue are, among the measured planes then the estimate."""
         planes = np.arange(self.sites)[:, None].repeat(3, 1)

@@ -17,6 +17,8 @@ class Kind(IntEnum):
     SWEEP = auto()
     PREFETCH = auto()
     # The byte form.
+    SHORTEN = auto()
+    DETECT = auto()
     MAGNITUDE = auto()
     RATIOS = auto()
     CONTEXT = auto()

@@ -105,7 +105,7 @@ class Demosaic(Stage):
         gains, self.pedestal = (NO_NOISE_FLOOR if is_old else floor).lifted(gains)
         self.gains = gains.astype(np.float32)
 
-        colors = np.r_[cell.colors, cell.targets(model.values).ravel()]
+        colors = cell.state_colors(model.values)
         self._plane_gains = self.gains[cell.true_colors(colors, 2, LANES)]
         self._sources = cell.sources(model.values)
 

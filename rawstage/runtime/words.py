@@ -1,4 +1,4 @@
-"""Vectors whose lanes each hold four signed bytes, or a 32-bit sum of products of bytes.
+"""Vectors whose lanes each hold four signed bytes, two shorts, or a 32-bit sum of their products.
 
 Activations are 0 to 127, so it does not matter whether an instruction takes them as signed, and two
 products never overflow 16 bits. Every processor therefore gives the same results.
@@ -55,6 +55,23 @@ def _joined(builder: ir.IRBuilder, first: Value, second: Value) -> Value:
     return shuffle(builder, first, second, range(2 * first.type.count))
 
 
+def emit_short_dot(
+    processor: Processor, builder: ir.IRBuilder, values: Value, weights: Value, sums: Value
+) -> Value:
+    """On one register of words: each sum plus its two products of shorts."""
+    lanes = processor.register
+    if processor.dot is Dot.VNNI:
+        name = f"llvm.x86.avx512.vpdpwssd.{32 * lanes}"
+        return call(builder, name, sums.type, sums, values, weights)
+    shorts = [_viewed(builder, each, 16) for each in (values, weights)]
+    if processor.dot is Dot.PAIRS:
+        name = "llvm.x86.avx512.pmaddw.d.512" if lanes == 16 else "llvm.x86.avx2.pmadd.wd"
+        return builder.add(sums, call(builder, name, sums.type, *shorts))
+    products = builder.mul(*(builder.sext(each, _integers(32, 2 * lanes)) for each in shorts))
+    halves = (shuffle(builder, products, products, range(n, 2 * lanes, 2)) for n in (0, 1))
+    return builder.add(sums, builder.add(*halves))
+
+
 def emit_dot(
     processor: Processor, builder: ir.IRBuilder, activations: Value, weights: Value, sums: Value
 ) -> Value:
@@ -69,8 +86,7 @@ def emit_dot(
     if processor.dot is Dot.PAIRS:
         name = "llvm.x86.avx512.pmaddubs.w.512" if wide else "llvm.x86.avx2.pmadd.ub.sw"
         pairs = call(builder, name, _integers(16, 2 * processor.register), *as_bytes)
-        name = "llvm.x86.avx512.pmaddw.d.512" if wide else "llvm.x86.avx2.pmadd.wd"
-        return builder.add(sums, call(builder, name, sums.type, pairs, _filled(pairs, 1)))
+        return emit_short_dot(processor, builder, pairs, _filled(pairs, 1), sums)
 
     def halves(value: Value) -> list[Value]:
         """The low and the high half of each integer, with their signs."""
@@ -137,6 +153,16 @@ def _rounded(builder: ir.IRBuilder, value: Value) -> Value:
     return builder.bitcast(builder.sub(*bits), FLOATS)
 
 
+def _paired(builder: ir.IRBuilder, low: Value, high: Value) -> Value:
+    return builder.or_(
+        builder.and_(low, _filled(low, 0xFFFF)), builder.shl(high, _filled(high, 16))
+    )
+
+
+def _absolute(builder: ir.IRBuilder, value: Value) -> Value:
+    return _generic(builder, "smax", value, _generic(builder, "ssub.sat", _filled(value, 0), value))
+
+
 def _clipped(builder: ir.IRBuilder, value: Value, limit: Value) -> Value:
     return _generic(
         builder,
@@ -158,13 +184,16 @@ def word_of(byte: int) -> float:
 
 
 emit_byte_products = _by_register(functools.partial(emit_dot, PROCESSOR))
+emit_short_products = _by_register(functools.partial(emit_short_dot, PROCESSOR))
 
 to_integers = lanewise(_rounded, 1)  # the nearest, for floats under 2²²
+pair = lanewise(_by_register(_paired), 2)  # of integers that fit in shorts
 pack = lanewise(_by_register(functools.partial(emit_pack, PROCESSOR, 0)), 4)
 pack_sums = lanewise(_by_register(functools.partial(emit_pack, PROCESSOR, WEIGHT_BITS)), 4)
 add_bytes = lanewise(_bytewise(lambda builder, a, b: _generic(builder, "sadd.sat", a, b)), 2)
 rectify_bytes = lanewise(
     _bytewise(lambda builder, a: _generic(builder, "smax", a, _filled(a, 0))), 1
 )
+absolute_bytes = lanewise(_bytewise(_absolute), 1)
 clip_bytes = lanewise(_bytewise(_clipped), 2)  # to between the second and its negative
 halve_sum_of_bytes = lanewise(_bytewise(_halved_sum), 3)  # saturated first, and rounded down

@@ -1,4 +1,4 @@
-"""Row kernels: filters in floats and in bytes, and the belief-weighted mean of candidates."""
+"""Row kernels: filters in floats and in integers, and the belief-weighted mean of candidates."""
 
 import math
 from collections.abc import Callable
@@ -24,7 +24,13 @@ from rawstage.runtime.vectors import (
     store,
     unchecked,
 )
-from rawstage.runtime.words import add_bytes, emit_byte_products, pack_sums, rectify_bytes
+from rawstage.runtime.words import (
+    add_bytes,
+    emit_byte_products,
+    emit_short_products,
+    pack_sums,
+    rectify_bytes,
+)
 
 # How many outputs are summed at once. Each sum takes two registers.
 MANY_REGISTERS = PROCESSOR.registers == 32
@@ -89,6 +95,15 @@ def _store_verdicts(
         store(memory, at[index] + x, from_integers(sums[index]) * (VERDICT_GAIN / VERDICT_UNIT))
 
 
+@helper
+def _store_sums(
+    memory: Floats, at: Integers, x: int, sums: Sums, outputs: int, counts: Counts
+) -> None:
+    for index in range(outputs):
+        store(memory, at[index] + x, from_integers(sums[index]))
+
+
+detect_row = _filter_loop(emit_short_products, BYTE_GROUP, _store_sums, BYTE_GROUP)
 hidden_row = _filter_loop(emit_byte_products, BYTE_GROUP, _store_activations, BYTE_GROUP // 2)
 head_row = _filter_loop(emit_byte_products, BYTE_GROUP, _store_verdicts, BYTE_GROUP)
 _by_eight = _filter_loop(emit_multiply_add, 8, _store_floats, 8)

@@ -11,8 +11,14 @@ from numpy.typing import NDArray
 
 from rawstage.core.arrays import Floats, Integers
 from rawstage.inference.kernels.color import blend_color_row, link_color_row
-from rawstage.inference.kernels.features import context_row, describe_row, magnitude_row, ratios_row
-from rawstage.inference.kernels.filters import filter_row, head_row, hidden_row, mix_row
+from rawstage.inference.kernels.features import (
+    context_row,
+    describe_row,
+    magnitude_row,
+    ratios_row,
+    shorten_row,
+)
+from rawstage.inference.kernels.filters import detect_row, filter_row, head_row, hidden_row, mix_row
 from rawstage.inference.kernels.prior import link_row, settle_row, weigh_row
 from rawstage.inference.kernels.sweeps import sweep_field
 from rawstage.inference.steps import Counts, Kind
@@ -41,10 +47,14 @@ def _run_row(
                 prefetch(memory, at[tap] + x)
     elif kind == Kind.MIX:
         mix_row(memory, at, width, numbers, counts)
+    elif kind == Kind.SHORTEN:
+        shorten_row(memory, at, width, counts)
+    elif kind == Kind.DETECT:
+        detect_row(memory, at, width, numbers, counts)
     elif kind == Kind.MAGNITUDE:
         magnitude_row(memory, at, width, counts)
     elif kind == Kind.RATIOS:
-        ratios_row(memory, at, width, counts)
+        ratios_row(memory, at, width, numbers[0], counts)
     elif kind == Kind.CONTEXT:
         context_row(memory, at, width, numbers, counts)
     elif kind == Kind.LINK_COLOR:
