@@ -37,7 +37,7 @@ MIXING_SPREAD = 0.08
 STYLE_SPREAD = 0.3  # also of the saturation
 CURVE_SPREAD = 1.5
 CURVE_BEND = 1.0
-HUE_SPREAD = 0.02  # radians, for a hue that the picture lacks
+HUE_SPREAD = 0.012  # radians, for a hue that the picture lacks
 
 HUES = np.linspace(0, 2 * np.pi, 12, endpoint=False)
 PRIMARIES = np.radians([0, 120, 240])
