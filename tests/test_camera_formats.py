@@ -128,6 +128,12 @@ def test_a_matrix_that_is_built_into_libraw_is_found(samples):
     np.testing.assert_allclose(np.median(ours, (0, 1)), np.median(theirs, (0, 1)), rtol=0.03)
 
 
+def test_a_camera_with_a_matrix_and_no_balance_is_balanced_automatically(samples):
+    picture = rawstage.develop(samples / "raw/kodak-dc120-colorchecker.kdc", linear=True)
+    red, green, blue = picture[-80:, 200:1000].mean((0, 1))  # white paper below the chart
+    assert (red / green, blue / green) == pytest.approx((1, 1), abs=0.25)
+
+
 def test_an_image_that_rawpy_read_from_a_stream_keeps_its_preview_or_says_why_not(samples):
     path = samples / "raw/nikon-d2h-colorchecker.nef"
     with path.open("rb") as file, rawpy.imread(file) as raw:

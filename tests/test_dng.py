@@ -141,6 +141,14 @@ def test_a_calibration_of_zeros_leaves_the_matrix_in_force(tmp_path):
     np.testing.assert_allclose(rawstage.develop(path, **LINEAR)[32, 32], TO_SRGB @ COLOR, atol=2e-3)
 
 
+@pytest.mark.parametrize("corner", [(16, 0), (0, 16)], ids=["above", "beside"])
+def test_masked_areas_give_a_black_level_that_is_not_stated(corner):
+    top, left = corner
+    counts = np.pad(random_counts(32, 48), [(top, 0), (left, 0)], constant_values=300)
+    tags = {50829: (LONG, [top, left, *counts.shape]), 50830: (LONG, [0, 0, top or 32, left or 48])}
+    assert rawstage.read(with_sensor_below(counts, {}, tags)).levels.black == 300
+
+
 def with_sensor_below(counts, main, sensor):
     """A DNG that has its sensor data in a directory below the first, as most have."""
     main = {254: (LONG, 1), 50706: (BYTE, bytes([1, 4, 0, 0])), 330: (LONG, 1024)} | main

@@ -63,22 +63,30 @@ def _white(dng: Dng) -> Floats:
     return np.full(dng.channels, 2.0**dng.raw.bitspersample - 1 if table is None else table.max())
 
 
-def _black_pattern(dng: Dng, masked: Pixels | None) -> Floats:
+def _masked_areas(dng: Dng) -> list[Region]:
+    listed = dng.numbers("MaskedAreas")
+    if listed is None or len(listed) % 4:
+        return []
+    areas = (Region(*each).overlap(whole(dng.size)) for each in listed.astype(int).reshape(-1, 4))
+    return [area for area in areas if min(area.size) > 0]
+
+
+def _black_pattern(dng: Dng, stored: Pixels) -> Floats:
     """[channels, rows, columns], from the corner of the active area."""
     stated = dng.numbers("BlackLevel")
     if stated is None:
-        level = masked.mean() if masked is not None and dng.has("MaskedAreas") else 0.0
-        return np.full((dng.channels, 1, 1), level)
+        masked = [stored[area.slices].ravel() for area in _masked_areas(dng)]
+        return np.full((dng.channels, 1, 1), np.concatenate(masked).mean() if masked else 0.0)
     rows, columns = dng.integers_or("BlackLevelRepeatDim", 1, 1)
     if min(rows, columns) < 1 or rows * columns * dng.channels != len(stated):
         rows = columns = 2 if len(stated) == 4 * dng.channels else 1  # as careless writers mean it
     return np.resize(stated, (rows, columns, dng.channels)).transpose(2, 0, 1)
 
 
-def _levels(dng: Dng, area: Region, masked: Pixels | None) -> Levels:
+def _levels(dng: Dng, area: Region, stored: Pixels) -> Levels:
     active = dng.active_area
     corner = (area.top - active.top, area.left - active.left)
-    black = np.roll(_black_pattern(dng, masked), np.negative(corner), (1, 2))
+    black = np.roll(_black_pattern(dng, stored), np.negative(corner), (1, 2))
     deltas: list[Floats | None] = []
     for axis, name in enumerate(("BlackLevelDeltaV", "BlackLevelDeltaH")):
         delta = dng.numbers(name, active.size[axis])
@@ -95,15 +103,6 @@ def _visible_area(dng: Dng, cfa: Cfa | None) -> Region:
     active = dng.active_area
     theirs = libraw.visible_area(dng.data, dng.size) if cfa and cfa.is_bayer else None
     return active.overlap(theirs) if theirs and min(active.overlap(theirs).size) > 0 else active
-
-
-def _masked(dng: Dng, stored: Pixels, area: Region) -> Pixels | None:
-    listed = dng.numbers("MaskedAreas")
-    if listed is None or len(listed) < 4:
-        return libraw.masked_margin(stored, area)
-    regions = [Region(*each) for each in listed[: len(listed) // 4 * 4].astype(int).reshape(-1, 4)]
-    tallest = max(regions, key=lambda region: region.size[0])
-    return libraw.masked_columns(stored, area, tallest.left, tallest.right)
 
 
 def _color(dng: Dng) -> CameraColor:
@@ -226,11 +225,11 @@ def _through_libraw(dng: Dng) -> Capture:
 def _by_tags(dng: Dng, cfa: Cfa | None, is_given: bool) -> Capture:
     area = _visible_area(dng, cfa)
     stored = stored_pixels(dng)
-    masked = _masked(dng, stored, area) if cfa else None
+    masked = libraw.masked_margin(stored, area, _masked_areas(dng)) if cfa else None
     if cfa and not is_given:
         cfa = cfa.starting_at(area.top - dng.active_area.top, area.left - dng.active_area.left)
     pixels = np.ascontiguousarray(stored[area.slices])
-    capture = Capture(pixels, cfa, _levels(dng, area, masked), _color(dng), masked=masked)
+    capture = Capture(pixels, cfa, _levels(dng, area, stored), _color(dng), masked=masked)
     return _described(dng, capture if cfa else capture.noting(libraw.NO_MOSAIC), area)
 
 

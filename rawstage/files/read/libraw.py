@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -34,16 +35,13 @@ _PROBE_ROWS = 32
 _NEGATIVE = 0xE000  # Foveon's counts are signed, and those below 0 read as this or more
 
 
-def masked_columns(stored: Pixels, area: Region, left: int, right: int) -> Pixels | None:
+def masked_margin(stored: Pixels, area: Region, listed: Sequence[Region] = ()) -> Pixels | None:
+    """The widest of the strips that lie beside the visible area: those listed, or its margins."""
+    margins = [(0, area.left), (area.right, stored.shape[1])]
+    beside = [(each.left, each.right) for each in listed if each.overlap(area).size[0] > 0]
+    left, right = max(beside or margins, key=lambda edges: edges[1] - edges[0])
     columns = stored[area.top : area.bottom, left:right]
     return columns.copy() if columns.shape[1] >= _MIN_MASKED_COLUMNS else None
-
-
-def masked_margin(stored: Pixels, area: Region) -> Pixels | None:
-    """The wider of the margins beside the visible area."""
-    if area.left >= stored.shape[1] - area.right:
-        return masked_columns(stored, area, 0, area.left)
-    return masked_columns(stored, area, area.right, stored.shape[1])
 
 
 def _area(raw: RawPy) -> Region:
@@ -147,7 +145,10 @@ def _with_built_in_matrix(raw: RawPy, capture: Capture) -> Capture:
         return capture
     daylight = usable_gains(raw.daylight_whitebalance)
     light = Illuminant.balanced_by(np.ones(3) if daylight is None else daylight, matrix)
-    return replace(capture, color=replace(capture.color, illuminants=(light,)))
+    # A matrix alone does not say what daylight is, so the balance stays automatic.
+    return replace(
+        capture, color=replace(capture.color, illuminants=(light,), wants_automatic=True)
+    )
 
 
 def color_of(data: bytes) -> CameraColor:
