@@ -154,13 +154,12 @@ def test_colors_that_the_preview_lacks_keep_their_hue(tmp_path):
     stages = rawstage.stages_for(path)
     srgb = [(0.3, 0.03, 0.03), (0.03, 0.05, 0.3), (0.25, 0.04, 0.25), (0.3, 0.17, 0.12), (0.1,) * 3]
     balanced = np.array([srgb]) @ np.linalg.inv(TO_SRGB).T
-    ours = lab(stages.tone(stages.color(stages.white_balance(balanced / GAINS))) / 65535)[:, 1:] @ (
-        1,
-        1j,
-    )
-    theirs = lab(vivid(balanced))[:, 1:] @ (1, 1j)
-    assert np.abs(np.angle(ours[:4] / theirs[:4], deg=True)).max() < 10
-    assert abs(ours[4]) < 1.5
+    codes = stages.tone(stages.color(stages.white_balance(balanced / GAINS))) / 65535
+    # On the RGB wheel, since CIELAB's hue turns as a primary only gains saturation.
+    wheel = np.exp(2j * np.pi * np.arange(3) / 3)
+    turns = np.angle((codes[0, :4] @ wheel) / (vivid(balanced)[0, :4] @ wheel), deg=True)
+    assert np.abs(turns).max() < 8
+    assert np.hypot(*lab(codes)[4, 1:]) < 1.5
 
 
 @given(

@@ -116,7 +116,8 @@ def _prior(scene: Scene, codes: Floats) -> Floats:
     covariance = np.eye(6) * MIXING_SPREAD**2 + np.outer(saturation, saturation)
     precision[MIXING, MIXING] = np.linalg.inv(covariance)
     precision[MIXING, MIXING] += _turns().T * lacks_hues @ _turns() / HUE_SPREAD**2
-    precision[STYLE, STYLE] = np.eye(2) / STYLE_SPREAD**2
+    # These bend all hues alike, so one hue alone must not set them.
+    precision[STYLE, STYLE] = np.eye(2) / (STYLE_SPREAD * (1 - 0.95 * lacks_hues.mean())) ** 2
     bends = np.diff(np.eye(curves.DEGREE), axis=0)
     precision[CURVE, CURVE] = np.eye(curves.DEGREE) / CURVE_SPREAD**2
     precision[CURVE, CURVE] += bends.T @ bends / CURVE_BEND**2
