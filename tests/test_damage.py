@@ -5,7 +5,7 @@ import tracemalloc
 import imagecodecs
 import numpy as np
 import pytest
-from camera_files import counts_of, lossless_jpeg, nef, stored_as, with_segments
+from camera_files import X_TRANS, counts_of, lossless_jpeg, nef, raf, stored_as, with_segments
 from helpers import flat, scene
 from synthetic.dng import mosaic_of, write_dng
 
@@ -78,6 +78,14 @@ def test_a_few_blank_rows_at_the_edge_are_no_damage(tmp_path, blank):
     np.testing.assert_array_equal(rawstage.read(path).pixels, counts)
     with pytest.raises(rawstage.FileError, match="damaged"):
         rawstage.read(path.read_bytes()[:-1700] + bytes(1700))
+
+
+def test_one_wrong_size_in_a_raf_is_no_damage():
+    counts = counts_of(mosaic_of(flat(0.2, 528, 528), X_TRANS))
+    data = raf(counts, [512] * 36)
+    assert rawstage.read(data[:104] + (10**7).to_bytes(4) + data[108:]).cfa.side == 6
+    with pytest.raises(rawstage.FileError, match="cut short"):
+        rawstage.read(data[:-9000])
 
 
 def test_a_clipped_area_that_compresses_to_zeros_is_no_damage(tmp_path):

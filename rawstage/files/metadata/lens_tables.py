@@ -7,6 +7,7 @@ from rawstage.core.arrays import Floats
 from rawstage.core.lens import RADII, Curve, LensCurves
 from rawstage.files.metadata.blocks import SUBDIRECTORIES_TAG, Blocks
 from rawstage.files.metadata.directory import Directory
+from rawstage.files.metadata.makers import raf_sensor
 
 _SONY_TABLES = (0x7037, 0x7035, 0x7032)  # distortion, lateral color, vignetting
 _SONY_SHADING, _SONY_ENCIPHERED = 0x2011, 0x9405
@@ -18,7 +19,6 @@ _SONY_PLACES[0x8B] = (0x64, 0x3B8, 0x35C)
 _SONY_HAS_TABLES = 0x5A
 _SONY_CIPHER = bytes.maketrans(bytes(n**3 % 249 for n in range(249)), bytes(range(249)))
 
-_FUJIFILM_SENSOR = 0xF000
 _FUJIFILM_DISTORTION, _FUJIFILM_COLOR, _FUJIFILM_VIGNETTING = 0xF00B, 0xF00F, 0xF010
 _FUJIFILM_CROP_MODE = 0x104D
 _FUJIFILM_CROPS = {2: 1.25, 4: 1.25}
@@ -75,7 +75,7 @@ def shading_is_compensated(maker: str, blocks: Blocks) -> bool:
 
 def _fujifilm(data: bytes, note: Directory) -> LensCurves:
     """A table is one number, then radii, then as many values for each color."""
-    sensor = Directory.first(data, int.from_bytes(data[100:104])).child(_FUJIFILM_SENSOR)
+    sensor = raf_sensor(data)
     crop = _FUJIFILM_CROPS.get(note.integer(_FUJIFILM_CROP_MODE), 1)
 
     def table(code: int, colors: int, center: float) -> Curve:

@@ -26,6 +26,7 @@ _NIKON_HLG = 4
 _SONY_RATING, _SONY_SERIAL = 0x2002, 0x2031
 _FUJIFILM_RANGE, _FUJIFILM_AUTOMATIC_RANGE, _FUJIFILM_RATING = 0x1403, 0x140B, 0x1431
 _FUJIFILM_LENS = range(0x1404, 0x1408)
+_RAF_SENSOR = 0xF000
 _RAF_EXPOSURE_BIAS = 0x9650
 _OLYMPUS_EQUIPMENT, _OLYMPUS_SERIAL, _OLYMPUS_DIAGONAL, _OLYMPUS_LENS = 0x2010, 0x101, 0x103, 0x203
 _PANASONIC_LENS = 0x0051
@@ -184,6 +185,11 @@ def _canon_custom_function(note: Directory, wanted: int) -> int:
             words = words[2 + max(length, 0) :]
             count -= 1
     return 0
+
+
+def raf_sensor(data: bytes) -> Directory:
+    """The tags that describe a Fujifilm RAF's sensor data."""
+    return Directory.first(data, int.from_bytes(data[100:104])).child(_RAF_SENSOR)
 
 
 def raf_record(data: bytes, wanted: int) -> bytes:

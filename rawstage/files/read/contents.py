@@ -26,7 +26,7 @@ _CAMERA_MAGIC = (
     b"FOVb",  # Sigma
     b"\xff\xd8\xff\xe1",  # a JPEG with the sensor data behind it, as a Raspberry Pi writes
 )
-HEAD_BYTES = 512  # enough to tell every kind of file
+HEAD_BYTES = 4096  # enough to tell every kind of file
 _MAX_LIBRAW_BYTES = 2**31  # for any file but a DNG
 NOT_RAW = "not a RAW file that LibRaw knows, or cut short"
 

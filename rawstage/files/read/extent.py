@@ -6,8 +6,11 @@ import struct
 from tifffile import TiffPage, TiffTags
 
 from rawstage.files.metadata.containers import boxes
+from rawstage.files.metadata.makers import raf_sensor
 from rawstage.files.read.dng_tags import sensor_pages
 
+_RAF_DATA_START = 0xF007
+_RAF_DATA_LENGTH = 0xF008
 _RW2_MAGIC = b"IIU\0"
 _RW2_WIDTH = 2
 _RW2_HEIGHT = 3
@@ -34,6 +37,17 @@ def _rw2_end(tags: TiffTags) -> int:
     return int(tags.valueof(_RW2_START, 0) + pixels * 16 // pixels_in_block)
 
 
+def _raf_end(data: bytes) -> int:
+    """The size is stated twice, and one that is too large proves nothing on its own."""
+    if b"X-H2S" in data[28:60]:  # it may state the size of its data before compression
+        return 0
+    start, length = struct.unpack_from(">2I", data, 100)
+    sensor = raf_sensor(data)
+    if _RAF_DATA_LENGTH in sensor:
+        length = min(length, sensor.integer(_RAF_DATA_START) + sensor.integer(_RAF_DATA_LENGTH))
+    return int(start + length)
+
+
 def segments_end(page: TiffPage) -> int:
     return max(map(operator.add, page.dataoffsets, page.databytecounts), default=0)
 
@@ -45,9 +59,7 @@ def sensor_data_end(data: bytes, pages: list[TiffPage], pixels: int) -> int:
             (end for name, _, end in boxes(data, 0, len(data)) if name == b"mdat"), default=0
         )
     if data.startswith(b"FUJIFILM"):
-        if b"X-H2S" in data[28:60]:  # it may state the size of its data before compression
-            return 0
-        return int.from_bytes(data[100:104]) + int.from_bytes(data[104:108])
+        return _raf_end(data)
     if data.startswith(b"\0MRM"):
         return 8 + int.from_bytes(data[4:8]) + pixels * 3 // 2
     if data.startswith(_RW2_MAGIC) and pages:

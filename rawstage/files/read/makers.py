@@ -8,8 +8,7 @@ from tifffile import TiffPage
 from rawstage.core.capture import Capture
 from rawstage.core.regions import whole
 from rawstage.files.metadata.blocks import blocks_of
-from rawstage.files.metadata.directory import Directory
-from rawstage.files.metadata.makers import raf_record
+from rawstage.files.metadata.makers import raf_record, raf_sensor
 from rawstage.files.read.opcodes import pixels_equal_to
 
 _PANASONIC = b"IIU\0"
@@ -17,7 +16,6 @@ _NIKON_MULTIPLE_EXPOSURE = 0x00B0
 _PENTAX_SETTINGS = 0x0205
 _PENTAX_SETTINGS_BYTES = range(11, 25)  # longer ones are laid out otherwise
 _SONY_IMAGE_SIZE = 0x7038
-_FUJIFILM_SENSOR = 0xF000
 _FUJIFILM_BLACK = 0xF00A
 _FUJIFILM_ASPECT = 0x115
 _SAME_SHAPE = 0.98
@@ -66,7 +64,7 @@ def _without_sonys_padding(capture: Capture, pages: list[TiffPage]) -> Capture:
 
 def _with_fujifilms_black(capture: Capture, data: bytes) -> Capture:
     """An X-Trans file has a level for each site, of which rawpy shows only the least."""
-    sensor = Directory.first(data, int.from_bytes(data[100:104])).child(_FUJIFILM_SENSOR)
+    sensor = raf_sensor(data)
     black = np.array(sensor.numbers(_FUJIFILM_BLACK), float)
     known = capture.levels.black
     if black.size != known.size or black.min() != known.min():
