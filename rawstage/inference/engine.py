@@ -6,6 +6,7 @@ import threading
 import numpy as np
 
 from rawstage.core.arrays import Floats
+from rawstage.inference.cells import BAYER
 from rawstage.inference.kernels.interpreter import STEP, run_steps
 from rawstage.inference.model import Model
 from rawstage.inference.schedule import Schedule, height_of
@@ -15,6 +16,7 @@ from rawstage.runtime.vectors import CACHE_LINE, LANES
 # Of a tile, halo included. They are the same on every CPU, so that results are too.
 COLUMNS = 288
 ROWS = 172
+ROWS_OF_LARGER_CELLS = 112  # which have more planes to keep in the cache
 PITCH = COLUMNS + 16  # room for taps past the ends, and planes spread over the cache's sets
 
 # Cells past a sweep's margin that only lend their messages to the ones kept.
@@ -33,9 +35,10 @@ class Engine:
         self.halo = max(
             [self.margin] + [step.margin + SWEEP_HALO[Rule(step.counts.rule)] for step in sweeps]
         )
-        self.tile = (ROWS - 2 * self.halo, COLUMNS - 2 * self.halo)
+        self._rows = ROWS if model.cell == BAYER else ROWS_OF_LARGER_CELLS
+        self.tile = (self._rows - 2 * self.halo, COLUMNS - 2 * self.halo)
 
-        starts, end = schedule.layout(ROWS)
+        starts, end = schedule.layout(self._rows)
         self._starts = {buffer: (1 + start) * PITCH for buffer, start in starts.items()}
         self._spare = (2 + end) * PITCH
         turned = max((2 * step.counts.states + step.counts.edges for step in sweeps), default=0)
@@ -49,7 +52,7 @@ class Engine:
             steps.append((step.kind, step.margin, *span, numbers, *step.counts))
             numbers += step.numbers.size
             for buffer, plane, dy, dx in step.operands:
-                ring = -1 if buffer.whole else height_of(buffer, ROWS) - 1
+                ring = -1 if buffer.whole else height_of(buffer, self._rows) - 1
                 base = self._starts[buffer] + plane * PITCH + dx
                 operands.append((base, dy, ring, buffer.planes * PITCH))
         self._program = (
@@ -66,7 +69,7 @@ class Engine:
         return _scratch.memory
 
     def _view(self, buffer: Buffer) -> Floats:
-        shape = (height_of(buffer, ROWS), buffer.planes, PITCH)
+        shape = (height_of(buffer, self._rows), buffer.planes, PITCH)
         start = self._starts[buffer]
         return self._memory()[start : start + shape[0] * shape[1] * PITCH].reshape(shape)
 
@@ -75,7 +78,7 @@ class Engine:
 
     def run(self, rows: int, columns: int) -> Floats:
         """The estimate, valid but for `margin` cells all round."""
-        if not (2 * self.margin < rows <= ROWS and 2 * self.margin < columns <= COLUMNS):
+        if not (2 * self.margin < rows <= self._rows and 2 * self.margin < columns <= COLUMNS):
             raise ValueError(f"a tile of {rows}×{columns} cells does not fit the engine")
         addresses = np.empty(self._program[1].shape[1], np.int64)
         run_steps(self._memory(), addresses, *self._program, (rows, columns, PITCH), self._spare)

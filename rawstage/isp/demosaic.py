@@ -1,6 +1,10 @@
 """The demosaicing stage: a linear mosaic in, linear RGB at the same scale out."""
 
+import functools
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from rawstage.core.arrays import Floats, Gains, Integers
 from rawstage.core.cfa import Cfa
@@ -65,15 +69,18 @@ def _merge(
                 previous = source
 
 
-def _nearest_alike(start: int, stop: int, have: range, kinds: Integers) -> Integers:
-    """For each line from `start` to `stop`, the one to copy from those that there are: the nearest
-    to its mirror image that has the same filters. `kinds` are those, for one period of lines."""
-    wanted = np.arange(start, stop)
-    lines = np.array(have)
+@functools.lru_cache(256)
+def _copies(wanted: range, have: range, cfa: Cfa, axis: int) -> tuple[Integers, Integers]:
+    """Which of the wanted rows or columns are missing, and which of them each is to copy: of those
+    that there are, the nearest to its mirror image that has the same filters."""
+    missing = np.r_[wanted.start : have.start, have.stop : wanted.stop]
+    lines = np.arange(have.start, have.stop)
     last = len(lines) - 1
-    mirrored = lines[last - abs(last - (wanted - have.start) % max(2 * last, 1))]
-    alike = (kinds[:, None] == kinds).all(2)[wanted[:, None] % len(kinds), lines % len(kinds)]
-    return np.where(alike, abs(lines - mirrored[:, None]), np.inf).argmin(1)
+    mirrored = lines[last - abs(last - (missing - have.start) % (2 * last))]
+    filters = np.moveaxis(cfa.colors, axis, 0)
+    alike = (filters[:, None] == filters).all(2)[missing % cfa.side][:, lines % cfa.side]
+    nearest = lines[np.where(alike, abs(lines - mirrored[:, None]), np.inf).argmin(1)]
+    return missing - wanted.start, nearest - wanted.start
 
 
 class Demosaic(Stage):
@@ -121,9 +128,19 @@ class Demosaic(Stage):
         if self.cfa.is_bayer or patch.region == region:
             return super().extended(patch, region)
         top, left, bottom, right = patch.region
-        rows = _nearest_alike(region.top, region.bottom, range(top, bottom), self.cfa.colors)
-        columns = _nearest_alike(region.left, region.right, range(left, right), self.cfa.colors.T)
-        return patch.mapped(region, lambda array: array.take(rows, 1).take(columns, 2))
+        rows, from_rows = _copies(range(region.top, region.bottom), range(top, bottom), self.cfa, 0)
+        columns, from_columns = _copies(
+            range(region.left, region.right), range(left, right), self.cfa, 1
+        )
+
+        def filled(array: NDArray[Any]) -> NDArray[Any]:
+            result = np.empty((len(array), *region.size), array.dtype)
+            result[patch.region.inside(region)] = array
+            result[:, :, columns] = result[:, :, from_columns]
+            result[:, rows] = result[:, from_rows]
+            return result
+
+        return patch.mapped(region, filled)
 
     def fill(self, patch: Patch, planes: Floats) -> None:
         _split(patch.values[0], self.cell.side, self._plane_gains, self.pedestal, planes)
