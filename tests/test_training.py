@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import cli, flat, scene
+from helpers import cli, flat, noisy, scene
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from synthetic.cameras import gain_over_generic, shoot
+from synthetic.cameras import gain_over_generic, shoot, through_lens
 from synthetic.dng import mosaic_of, write_dng
 
 import rawstage
@@ -100,6 +100,12 @@ def test_a_wrong_guess_neither_fakes_a_gain_nor_reaches_a_conversion(
     assert "gets the generic model" in caplog.text
     monkeypatch.setattr("rawstage.pipeline.vetting.LEEWAY", np.inf)
     assert gain_over_generic(tmp_path / "p.rsp", unseen, 0.3) < -0.3
+
+
+def test_noise_is_not_taken_for_sharpness(tmp_path, scenes):
+    light = noisy(mosaic_of(through_lens(scenes[0], 2.0)), 3e-4, 1e-6)
+    capture = rawstage.read(write_dng(tmp_path / "a.dng", light))
+    assert from_capture("", capture, rawstage.Options(), 4).blur > 1
 
 
 def test_weaker_training_keeps_the_earlier_banks(tmp_path, soft, scenes):

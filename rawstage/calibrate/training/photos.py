@@ -27,9 +27,9 @@ from rawstage.profiles.format import Profile
 SIDE = 96  # of a true patch, which is shrunk from twice that
 LEFT_BY_SHRINKING = 0.5  # the share of a lens's blur that a true patch still has
 BLUR_ADDED = float(np.sqrt(1 - LEFT_BY_SHRINKING**2))  # the share that a simulation must add
-COARSE_BAND = (0.06, 0.12)  # cycles a pixel
-FINE_BAND = (0.27, 0.33)
-MOST_NOISE = 0.75  # the share of a band's power that may be put down to noise
+BANDS = np.array([0.09, 0.15, 0.23, 0.30])  # cycles a pixel
+BAND_WIDTH = 0.06
+LEAST_SIGNAL = 1  # times the noise, in a band that can tell the blur
 MOST_BLUR = 1.5  # a photo softer than this is out of focus
 BLUR_TAPS = 15
 NO_NOISE = Noise((0, 0, 0), (0, 0, 0))
@@ -70,27 +70,30 @@ def _halved(plane: Floats) -> Floats:
     return np.asarray(Pillow.fromarray(plane).resize((SIDE, SIDE), Pillow.Resampling.LANCZOS))
 
 
-def _fineness(patches: Floats, noise_variance: float) -> float:
-    """The power in the fine band over that in the coarse one."""
+def _band_powers(patches: Floats) -> Floats:
+    """In each of BANDS. White noise has its variance in every one."""
     side = patches.shape[-1]
     window = np.outer(*[np.hanning(side)] * 2)
     spectra = np.fft.rfft2((patches - patches.mean((1, 2), keepdims=True)) * window)
     power = np.mean(np.abs(spectra) ** 2, 0) / np.sum(window**2)
     frequency = np.hypot(np.fft.fftfreq(side)[:, None], np.fft.rfftfreq(side))
-    bands = np.array(
-        [power[(frequency > lo) & (frequency < hi)].mean() for lo, hi in (FINE_BAND, COARSE_BAND)]
-    )
-    fine, coarse = bands - np.minimum(noise_variance, MOST_NOISE * bands) + 1e-20
-    return float(fine / coarse)
+    return np.array([power[abs(frequency - band) < BAND_WIDTH / 2].mean() for band in BANDS])
 
 
 def _matching_blur(rgb: Floats, truth: Floats, noise: Noise) -> float:
-    """Scenes look much alike at every scale, so what shrinking adds to the spectrum is blur."""
+    """Scenes look much alike at every scale, so what shrinking adds to the spectrum is blur.
+
+    The finest band that stands clear of the noise is compared with the coarsest.
+    """
     green = rgb[:, GREEN]
-    variance = noise.a[GREEN] * float(green.mean()) + noise.b[GREEN]
-    lost = np.log(_fineness(truth[:, GREEN], 0) / _fineness(green, variance))
-    span = np.mean(FINE_BAND) ** 2 - np.mean(COARSE_BAND) ** 2
-    return min(float(np.sqrt(max(lost, 0) / span) / (2 * np.pi)), MOST_BLUR)
+    variance = noise.a[GREEN] * max(float(green.mean()), 0) + noise.b[GREEN]
+    signal = _band_powers(green) - variance
+    finest = int(np.cumprod(signal > LEAST_SIGNAL * variance).sum()) - 1
+    if finest < 1:
+        return MOST_BLUR
+    added = np.log(_band_powers(truth[:, GREEN]) / signal.clip(1e-30) + 1e-30)
+    slope = (added[finest] - added[0]) / (BANDS[finest] ** 2 - BANDS[0] ** 2)
+    return min(float(np.sqrt(max(slope, 0)) / (2 * np.pi)), MOST_BLUR)
 
 
 def from_capture(name: str, capture: Capture, options: Options, count: int) -> Photo:
