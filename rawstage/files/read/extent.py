@@ -41,11 +41,12 @@ def _raf_end(data: bytes) -> int:
     """The size is stated twice, and one that is too large proves nothing on its own."""
     if b"X-H2S" in data[28:60]:  # it may state the size of its data before compression
         return 0
-    start, length = struct.unpack_from(">2I", data, 100)
+    start = int.from_bytes(data[100:104])
+    length = int.from_bytes(data[104:108])
     sensor = raf_sensor(data)
     if _RAF_DATA_LENGTH in sensor:
         length = min(length, sensor.integer(_RAF_DATA_START) + sensor.integer(_RAF_DATA_LENGTH))
-    return int(start + length)
+    return start + length
 
 
 def segments_end(page: TiffPage) -> int:
