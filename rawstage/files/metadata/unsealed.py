@@ -4,6 +4,7 @@ Editors lay a file out in their own way, so one that is laid out as that release
 """
 
 import io
+import logging
 import os
 import re
 from typing import BinaryIO
@@ -25,6 +26,9 @@ _EXIF_START = b"Exif\0\0II*\0"
 _FIRST_PLACE = 8  # for a directory, after a TIFF header
 _EXIF, _GPS = 34665, 34853
 _FOREIGN_TAGS = {33723, 34377, 18246, 18249, *range(40091, 40096)}  # IPTC, Photoshop's, Windows'
+
+# It would complain of cut files, and of EXIF blocks for having no pixels.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 def _png_as_written(head: bytes) -> bool:
