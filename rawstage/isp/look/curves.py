@@ -15,6 +15,7 @@ from rawstage.core.arrays import Floats
 DEGREE = 8
 FLAT = np.linspace(0, 1, DEGREE + 1)  # the control points that change nothing
 MIDDLE_GRAY = math.sqrt(0.18)
+STIFFNESS = 0.02
 PLACES = np.linspace(0, 1, 65)
 
 
@@ -46,13 +47,14 @@ def with_contrast(points: Floats, factor: float) -> Floats:
     """The nearest shape to one that is `factor` times as steep at middle gray."""
     if factor == 1:
         return points
-    from scipy.optimize import nnls
-
     tones = shown(points, PLACES).clip(0, 1)
     dark = MIDDLE_GRAY * (tones / MIDDLE_GRAY) ** factor
     bright = 1 - (1 - MIDDLE_GRAY) * ((1 - tones) / (1 - MIDDLE_GRAY)) ** factor
     steps = np.column_stack(
         [shown(step, PLACES) for step in np.triu(np.ones((DEGREE + 1,) * 2))[1:]]
     )
-    rises = nnls(steps, np.where(tones < MIDDLE_GRAY, dark, bright))[0]
-    return from_rises(np.log(rises + 1e-3))
+    wanted = np.where(tones < MIDDLE_GRAY, dark, bright)
+    # Pulled toward the steps that it has, which keeps them from swinging below 0.
+    pull = STIFFNESS * np.eye(DEGREE)
+    rises = np.linalg.solve(steps.T @ steps + pull, steps.T @ wanted + pull @ np.diff(points))
+    return from_rises(np.log(rises.clip(1e-3)))
