@@ -39,8 +39,8 @@ from rawstage.pipeline.plan import Plan
 from rawstage.runtime.driver import Rendering
 
 MAX_FRAMES = 64
-CLEAN = 0.005  # with less noise than this, denoising gains nothing
-DENOISING = 1.4  # the strength for each frame that is to be enlarged, over the root of their count
+CLEAN = 0.005  # with less noise than this in the stack, denoising gains nothing
+DENOISING = 1.4  # for frames that are to be enlarged, over the share of noise that stays
 PICTURE_CLIPS = 0.98
 OUTPUT_SUFFIXES = (".tif", ".tiff", ".jpg", ".jpeg")
 PICTURE_OPTIONS = frozenset(
@@ -113,10 +113,11 @@ class RawFrames:
     def _stacked(self) -> Stack:
         exposures = self.material.burst.exposures
         denoise = self.options.denoise
-        noisy = len(exposures) > 1 and self.material.deviation > CLEAN
+        left = len(exposures) ** -0.5  # of the noise, by averaging
+        noisy = len(exposures) > 1 and left * self.material.deviation > CLEAN
         if noisy and self.options.scale > 1 and not denoise:
             # Enlarging takes noise for detail. The samples later restore what this takes away.
-            denoise = min(DENOISING / len(exposures) ** 0.5, 1)
+            denoise = min(DENOISING * left, 1)
         options = replace(self.options, denoise=denoise)
         stack = Stack(exposures[0].shot)
         for each in exposures:
