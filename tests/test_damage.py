@@ -13,10 +13,11 @@ import rawstage
 
 LOSSLESS = {"compression": "jpeg", "bitspersample": 16}
 LOSSLESS["compressionargs"] = {"lossless": True, "bitspersample": 16}
+BLANKS = pytest.mark.parametrize("blank", [b"\0", b"\xff"], ids=["zeros", "erased"])
 
 
-def zero_filled(data, kept):
-    return data[: int(len(data) * kept)].ljust(len(data), b"\0")
+def filled(data, kept, blank):
+    return data[: int(len(data) * kept)].ljust(len(data), blank)
 
 
 @pytest.fixture(scope="module")
@@ -35,12 +36,13 @@ def healthy(tmp_path_factory):
     }
 
 
+@BLANKS
 @pytest.mark.parametrize("kept", [0.3, 0.61, 0.95])
-def test_a_tail_of_zeros_is_refused(healthy, kept):
+def test_a_blank_tail_is_refused(healthy, kept, blank):
     for data in healthy.values():
         assert rawstage.read(data).size == (128, 192)
         with pytest.raises(rawstage.FileError, match="damaged"):
-            rawstage.read(zero_filled(data, kept))
+            rawstage.read(filled(data, kept, blank))
 
 
 @pytest.mark.parametrize("kind", ["nef", "plain", "tiles"])
@@ -50,9 +52,10 @@ def test_a_hole_of_zeros_is_refused(healthy, kind):
         rawstage.read(data[:10_000] + bytes(8192) + data[18_192:])
 
 
-def test_padding_is_no_damage(healthy):
+@BLANKS
+def test_padding_is_no_damage(healthy, blank):
     for data in healthy.values():
-        padded = rawstage.read(data + bytes(20_000))
+        padded = rawstage.read(data + blank * 20_000)
         np.testing.assert_array_equal(padded.pixels, rawstage.read(data).pixels)
 
 
@@ -68,6 +71,15 @@ def test_true_black_at_level_0_is_no_damage(tmp_path, kind):
             np.linspace(0.01, -0.01, 128)[:, None], 1e-3, light.shape
         )
     assert rawstage.read(write_dng(tmp_path / "a.dng", light, black=0)).size == light.shape
+
+
+@pytest.mark.parametrize("blown", [np.s_[:], np.s_[85:]], ids=["all", "lower third"])
+def test_true_white_at_65535_is_no_damage(tmp_path, blown):
+    counts = counts_of(mosaic_of(scene(128, 192)))
+    counts[blown] = 65535
+    path = stored_as(tmp_path / "a.dng", counts)
+    assert path.read_bytes().endswith(b"\xff" * 4096)
+    np.testing.assert_array_equal(rawstage.read(path).pixels, counts)
 
 
 @pytest.mark.parametrize("blank", [np.s_[:3], np.s_[-3:]], ids=["top", "bottom"])
@@ -126,12 +138,13 @@ def test_a_huge_file_that_is_no_raw_is_not_read(tmp_path, head):
         tracemalloc.stop()
 
 
-def test_real_files_with_a_tail_of_zeros_are_refused_unless_their_pixels_are_whole(samples):
+@BLANKS
+def test_real_files_with_a_blank_tail_are_refused_unless_their_pixels_are_whole(samples, blank):
     for path in sorted((samples / "raw").iterdir()):
         data = path.read_bytes()
         for kept in (0.5, 0.97):
             try:
-                capture = rawstage.read(zero_filled(data, kept))
+                capture = rawstage.read(filled(data, kept, blank))
             except rawstage.FileError:
                 continue
             assert np.array_equal(capture.pixels, rawstage.read(data).pixels), (path.name, kept)

@@ -356,6 +356,13 @@ def test_the_gain_table_is_interpolated_by_place_and_brightness(tmp_path, gamma)
     np.testing.assert_allclose(found, wanted, rtol=1e-4)
 
 
+def test_a_gain_table_that_is_cut_short_is_named(tmp_path):
+    code, kind, length, data = gain_table(np.ones((2, 2, 4), np.float32), (1, 0, 0, 0, 0))
+    path = photograph(tmp_path / "a.dng", flat(0.2), tags=[(code, kind, length - 4, data[:-4])])
+    with pytest.raises(rawstage.FileError, match="gain table is cut short"):
+        rawstage.read(path)
+
+
 def test_the_gain_table_is_a_look(tmp_path):
     tags = [gain_table(np.full((2, 2, 4), 3, np.float32), (1, 0, 0, 0, 0))]
     with_table = photograph(tmp_path / "a.dng", flat(0.05), tags=tags)

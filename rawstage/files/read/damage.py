@@ -1,4 +1,4 @@
-"""Finds files that were copied only in part: cut short, or with zeros where data should be."""
+"""Finds files that were copied only in part: cut short, or blank where data should be."""
 
 from collections.abc import Callable
 
@@ -18,6 +18,11 @@ _RUN = 32  # pixels in a row, which noise never takes to zero all together
 _SAFE_BYTES = 64  # zeros that may still belong to the last pixels
 _WELL_LIT = 0.8  # the share of a row that is not 0
 _ZERO_FILLED = "damaged: part of the sensor data is all zeros, as a copy that stopped leaves it"
+_ERASED = b"\xff"  # what flash memory holds until it is written
+BLANKS = {
+    b"\0": _ZERO_FILLED,
+    _ERASED: "damaged: part of the sensor data is all 0xFF, as a card that was pulled leaves it",
+}
 
 
 def check_whole(data: bytes, end: int) -> None:
@@ -53,41 +58,50 @@ def _has_dead_stretches(capture: Capture) -> bool:
     return not lit.all() and float(np.mean(~lit.reshape(-1, _RUN).any(1))) > _LEAST_SHARE
 
 
-def _fades_to_black(capture: Capture, affected: Mask) -> bool:
-    """Where black is 0, so is a dark scene. But only a copy breaks off in the middle of a row."""
-    lit = _lit(capture.pixels)
-    if capture.levels.black.min() >= 1 or lit[affected].any():
+def _is_part_of_the_scene(capture: Capture, affected: Mask, blank: bytes) -> bool:
+    """A dark scene can be 0 too, and a blown one 0xFF. But only a copy breaks off within a row."""
+    pixels = capture.pixels
+    if blank == _ERASED:
+        detailed = _lit(pixels != pixels.max())
+    elif capture.levels.black.min() < 1:
+        detailed = _lit(pixels)
+    else:
+        return False
+    if detailed[affected].any():
         return False
     row = int(np.argmax(affected.any(1)))
-    rows_with_light = np.flatnonzero(lit[: row + 1].any(1))
-    if len(rows_with_light) < 2:
+    rows_with_detail = np.flatnonzero(detailed[: row + 1].any(1))
+    if len(rows_with_detail) < 2:
         return True
-    before, last = lit[rows_with_light[-2:]]
+    before, last = detailed[rows_with_detail[-2:]]
     lost = np.count_nonzero(before & ~last)
     return bool(before.mean() < _WELL_LIT or lost < _RUN // 4 + np.count_nonzero(~before))
 
 
-def check_for_zeros(
+def check_for_blanks(
     data: bytes, end: int, capture: Capture, decode: Callable[[bytes], Capture]
 ) -> None:
     """`end` is where the sensor data ends at the latest.
 
-    Many cameras pad their files with zeros. Those can be told from lost data in any compression:
-    put other bytes in their place, and the picture stays the same.
+    Many cameras pad their files with blank bytes. Those can be told from lost data in any
+    compression: put other bytes in their place, and the picture stays the same.
     """
-    zeros = bytes(max(int(_LEAST_SHARE * end), _LEAST_BYTES))
-    if _has_dead_stretches(capture) and zeros in data:
+    least = max(int(_LEAST_SHARE * end), _LEAST_BYTES)
+    if _has_dead_stretches(capture) and bytes(least) in data:
         raise FileError(_ZERO_FILLED)
-    if not data.endswith(zeros, 0, end):
+    blank = data[end - 1 : end]
+    if blank not in BLANKS or not data.endswith(blank * least, 0, end):
         return
-    start = len(data[:end].rstrip(b"\0")) + _SAFE_BYTES
+    start = len(data[:end].rstrip(blank))
+    if blank != _ERASED:  # a JPEG decoder stops at the first of those
+        start += _SAFE_BYTES
     try:
         other = decode(data[:start].ljust(end, b"\1") + data[end:])
     except (FileError, rawpy.LibRawError) as error:
-        raise FileError(_ZERO_FILLED) from error
+        raise FileError(BLANKS[blank]) from error
     if other.pixels.shape != capture.pixels.shape:
         return  # they were tags
     affected = _lit(other.pixels != capture.pixels)
     share = affected[_picture_area(capture).slices].mean()
-    if share > _LEAST_SHARE and not _fades_to_black(capture, affected):
-        raise FileError(_ZERO_FILLED)
+    if share > _LEAST_SHARE and not _is_part_of_the_scene(capture, affected, blank):
+        raise FileError(BLANKS[blank])

@@ -167,6 +167,8 @@ def _gain_table(dng: Dng, active: Region) -> GainTable | None:
         kind, gamma, least, most = more.unpack_from(block, start)
         start += more.size
         dtype = _GAIN_TYPES[kind]
+    if len(block) < start + rows * columns * depth * np.dtype(dtype).itemsize:
+        raise FileError("the DNG's gain table is cut short")
     stored = np.frombuffer(block, dng.byte_order + dtype, rows * columns * depth, start)
     gains = stored.astype(np.float32).reshape(rows, columns, depth)
     if stored.dtype.kind == "u":

@@ -17,7 +17,7 @@ from rawstage.core.arrays import Integers, Pixels
 from rawstage.core.regions import Region, whole
 from rawstage.errors import FileError
 from rawstage.files.read import libraw
-from rawstage.files.read.damage import check_whole
+from rawstage.files.read.damage import BLANKS, check_whole
 from rawstage.files.read.dng_tags import Dng
 from rawstage.files.read.extent import segments_end
 from rawstage.runtime import threads
@@ -28,7 +28,7 @@ _SUBTILE_BLOCK_SIZE = 50974
 _GOPRO_VC5 = 9
 _JPEG_START = b"\xff\xd8"
 _JPEG_END = b"\xff\xd9"
-_LOST_END = bytes(256)
+_LOST_END_BYTES = 256
 _JPEG_LOSSLESS_FRAME = 0xC3
 _JPEG_FRAMES = range(0xC0, _JPEG_LOSSLESS_FRAME + 1)
 _JPEG_SCAN = 0xDA
@@ -48,7 +48,8 @@ def _holds_jpeg(segment: bytes, samples: int) -> bool:
     """Whether the markers lead to a frame of so many samples, and to a scan that could fill it."""
     if not segment.startswith(_JPEG_START):
         return False
-    if segment.endswith(_LOST_END) and not segment.rstrip(b"\0").endswith(_JPEG_END):
+    written = segment.rstrip(b"".join(BLANKS))
+    if len(segment) - len(written) >= _LOST_END_BYTES and not written.endswith(_JPEG_END):
         return False
     place = len(_JPEG_START)
     needed = None

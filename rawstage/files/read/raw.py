@@ -17,7 +17,7 @@ from rawstage.errors import FileError
 from rawstage.files.metadata.reading import read_metadata
 from rawstage.files.read import libraw, makers
 from rawstage.files.read.contents import NOT_RAW, Stored, check_size, has_camera_header, parsing
-from rawstage.files.read.damage import check_for_zeros, check_whole
+from rawstage.files.read.damage import check_for_blanks, check_whole
 from rawstage.files.read.dng import read_dng
 from rawstage.files.read.dng_pixels import checked_end
 from rawstage.files.read.dng_tags import Dng, directories
@@ -134,7 +134,7 @@ def read_raw(data: bytes, overrides: Overrides) -> Capture:
     given = _given_cfa(overrides)
     by_length = _is_known_by_length(data, overrides)
     capture, end = _decoded(data, given)
-    check_for_zeros(data, end, capture, lambda other: _decoded(other, given)[0])
+    check_for_blanks(data, end, capture, lambda other: _decoded(other, given)[0])
     if by_length:  # such firmware marks bad pixels with 0
         capture = replace(capture, bad_pixels=pixels_equal_to(capture.pixels, 0))
         return capture.noting("the file has no header: LibRaw told the camera by its length")
