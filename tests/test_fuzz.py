@@ -84,6 +84,7 @@ def test_dng_tags(tmp_path):
         (tmp_path / f"{index}.dng").write_bytes(changed)
     errors = [each.error or "" for each in rawstage.convert(tmp_path, tmp_path / "out")]
     assert [each for each in errors if each.split(":")[0].endswith("Error")] == []
+    assert [each for each in errors if "hung" in each] == []
     assert 50 < errors.count("") < 300
 
 
@@ -103,4 +104,4 @@ def scratch(tmp_path_factory):
 def test_reference_files(scratch, data):
     scratch.write_bytes(data)
     with contextlib.suppress(rawstage.FileError):
-        assert read_references(scratch).shape == (24, 3)
+        assert read_references(scratch).lab.shape == (24, 3)

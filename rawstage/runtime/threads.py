@@ -35,7 +35,7 @@ class Pool(Executor):
 
     def __init__(self, threads: int, helping: bool = False) -> None:
         self._helping = helping
-        self._size = threads
+        self._size = max(threads, 1)  # or its work would wait forever
         self._started: list[threading.Thread] = []
         self._starting = threading.Lock()
         self._work = queue.SimpleQueue[Callable[[], None] | None]()

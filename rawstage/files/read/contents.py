@@ -96,6 +96,8 @@ def check_could_be_raw(file: BinaryIO) -> None:
 
 
 def check_size(rows: int, columns: int) -> None:
+    if min(rows, columns) < 1:
+        raise FileError(f"the picture is empty: its size is {columns}×{rows}")
     if rows * columns > MAX_PIXELS:
         raise FileError(f"{columns}×{rows} is past the limit of {MAX_PIXELS // 10**6} megapixels")
 
