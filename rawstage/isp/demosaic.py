@@ -1,7 +1,7 @@
 """The demosaicing stage: a linear mosaic in, linear RGB at the same scale out."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +11,11 @@ from rawstage.core.cfa import Cfa
 from rawstage.core.regions import Region
 from rawstage.core.stage import Patch, Stage
 from rawstage.inference.engine import engine_for
-from rawstage.inference.kernels.rows import compress_row, copy, deinterleave, expand_row, interleave
+from rawstage.inference.kernels.rows import compress_row, deinterleave, expand_row, interleave
 from rawstage.inference.model import Model
 from rawstage.isp.noise_floor import NO_NOISE_FLOOR, NoiseFloor
-from rawstage.runtime.jit import lean_kernel
-from rawstage.runtime.vectors import LANES, load
+from rawstage.runtime.jit import helper, lean_kernel
+from rawstage.runtime.vectors import LANES, load, unchecked
 
 
 @lean_kernel
@@ -27,6 +27,55 @@ def _split(mosaic: Floats, side: int, gains: Floats, pedestal: float, planes: Fl
         for site in range(first, first + side):
             gain = load(gains[row % 2, site], 0)
             compress_row(planes[row, site], mosaic.shape[1] // side, gain, pedestal)
+
+
+class _Row(NamedTuple):
+    """One color of one row of pixels, as it lies in the planes."""
+
+    measured: Floats
+    estimated: Floats
+    sources: Integers  # the plane for each column of the square that repeats
+    side: int
+
+
+@helper
+def _from_column(row: _Row, x: int) -> Floats:
+    """The plane that holds this column, from its cell on."""
+    plane = row.sources[x % len(row.sources)]
+    sites = len(row.measured)
+    values = row.measured[plane] if plane < sites else row.estimated[plane - sites]
+    return unchecked(values, x // row.side)
+
+
+@helper
+def _write_row(row: _Row, left: int, target: Floats) -> None:
+    """Fixed strides let the compiler vectorize Bayer and X-Trans."""
+    period = len(row.sources)
+    if period == 2:
+        interleave(_from_column(row, left), _from_column(row, left + 1), target)
+        return
+    step = period // row.side
+    done = 0
+    if period == 6:
+        a = _from_column(row, left)
+        b = _from_column(row, left + 1)
+        c = _from_column(row, left + 2)
+        d = _from_column(row, left + 3)
+        e = _from_column(row, left + 4)
+        f = _from_column(row, left + 5)
+        for square in range(len(target) // 6):
+            target[6 * square] = a[2 * square]
+            target[6 * square + 1] = b[2 * square]
+            target[6 * square + 2] = c[2 * square]
+            target[6 * square + 3] = d[2 * square]
+            target[6 * square + 4] = e[2 * square]
+            target[6 * square + 5] = f[2 * square]
+        done = len(target) // 6 * 6
+    for x in range(done, done + period):
+        source = _from_column(row, left + x)
+        rest = target[x::period]
+        for square in range(len(rest)):
+            rest[square] = source[step * square]
 
 
 @lean_kernel
@@ -57,16 +106,8 @@ def _merge(
             gain = load(gains[row % 2, sites + plane], 0)
             expand_row(cells[plane], mosaic.shape[1] // side, gain, pedestal)
         for color in range(3):
-            target = rgb[color, y - top]
-            previous = target
-            for x in range(left, left + period):
-                plane = sources[y % period, color, x % period]
-                source = (measured[plane] if plane < sites else cells[plane - sites])[x // side :]
-                if period > 2:
-                    copy(source[:: period // side], target[x - left :: period])
-                elif x > left:
-                    interleave(previous, source, target)
-                previous = source
+            planes = _Row(measured, cells, sources[y % period, color], side)
+            _write_row(planes, left, rgb[color, y - top])
 
 
 @functools.lru_cache(256)

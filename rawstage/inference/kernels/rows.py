@@ -64,6 +64,14 @@ def deinterleave(row: Floats, planes: Floats, first: int, side: int) -> None:
         for x in range(len(row) // 2):
             even[x] = row[2 * x]
             odd[x] = row[2 * x + 1]
+    elif side == 3:
+        left = planes[first]
+        middle = planes[first + 1]
+        right = planes[first + 2]
+        for x in range(len(row) // 3):
+            left[x] = row[3 * x]
+            middle[x] = row[3 * x + 1]
+            right[x] = row[3 * x + 2]
     else:
         for site in range(side):
             copy(row[site::side], planes[first + site, : len(row) // side])
