@@ -89,7 +89,8 @@ def npy_stack(file: BinaryIO, overrides: Overrides) -> Stack:
     array = np.load(file) if isinstance(file, io.BytesIO) else np.load(file.name, mmap_mode="r")
     several = array.ndim == 4 or (array.ndim == 3 and array.shape[2] not in (1, 3))
     frames = array if several else array[None]
-    check_size(*(*frames.shape[1:], 0, 0)[:2])
+    if frames.ndim > 2:
+        check_size(*frames.shape[1:3])
     return Stack(len(frames), lambda index: bare_capture(np.array(frames[index]), overrides))
 
 
