@@ -14,7 +14,7 @@ from typing import BinaryIO, NamedTuple
 import xxhash
 
 from rawstage.errors import FileError
-from rawstage.files import atomic
+from rawstage.files import atomic, page_cache
 from rawstage.files.metadata.stamp import BLANK_SEAL, HEAD_BYTES, USUAL_HEAD_BYTES, hash_of_rest
 
 PNG_START = b"\x89PNG\r\n\x1a\n"
@@ -74,7 +74,7 @@ class _Head:
 @contextlib.contextmanager
 def writing(path: Path, replace: bool) -> Iterator[BinaryIO]:
     """As `atomic.writing`, for a file that is written with a blank seal."""
-    with atomic.writing(path, replace) as file:
+    with page_cache.reusing(path), atomic.writing(path, replace) as file:
         yield file
         head = _Head(file)
         if "".join(head.seal) != BLANK_SEAL:
