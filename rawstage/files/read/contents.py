@@ -95,11 +95,11 @@ def check_could_be_raw(file: BinaryIO) -> None:
         raise FileError(NOT_RAW)
 
 
-def check_size(rows: int, columns: int) -> None:
+def check_size(rows: int, columns: int, limit: int = MAX_PIXELS) -> None:
     if min(rows, columns) < 1:
         raise FileError(f"the picture is empty: its size is {columns}×{rows}")
-    if rows * columns > MAX_PIXELS:
-        raise FileError(f"{columns}×{rows} is past the limit of {MAX_PIXELS // 10**6} megapixels")
+    if rows * columns > limit:
+        raise FileError(f"{columns}×{rows} is past the limit of {limit // 10**6} megapixels")
 
 
 @contextlib.contextmanager

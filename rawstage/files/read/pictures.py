@@ -15,7 +15,7 @@ from rawstage.errors import FileError
 from rawstage.files.discovery import RAW_SUFFIXES
 from rawstage.files.metadata.blocks import png_chunks
 from rawstage.files.metadata.reading import with_metadata
-from rawstage.files.read.contents import contents, parsing
+from rawstage.files.read.contents import check_size, contents, parsing
 from rawstage.files.read.dng_tags import directories, sensor_pages
 
 MAX_PICTURE_PIXELS = MAX_PIXELS // 4
@@ -23,18 +23,11 @@ _ORIENTATION = 274
 _PNG_COLOR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP")
 
 
-def _check_size(columns: int, rows: int) -> None:
-    if columns * rows > MAX_PICTURE_PIXELS:
-        raise FileError(
-            f"{columns}×{rows} is past the limit of {MAX_PICTURE_PIXELS // 10**6} megapixels"
-        )
-
-
 def _read_tiff(stream: io.BytesIO) -> Picture:
     tiff = tifffile.TiffFile(stream)
     page = tiff.pages.first
     kinds = tifffile.PHOTOMETRIC
-    _check_size(page.imagewidth, page.imagelength)
+    check_size(page.imagelength, page.imagewidth, MAX_PICTURE_PIXELS)
     if page.photometric not in (
         kinds.MINISWHITE,
         kinds.MINISBLACK,
@@ -65,7 +58,7 @@ def _read_tiff(stream: io.BytesIO) -> Picture:
 
 def _read_with_pillow(data: bytes) -> Picture:
     with warnings.catch_warnings(action="ignore"), Pillow.open(io.BytesIO(data)) as image:
-        _check_size(*image.size)
+        check_size(image.height, image.width, MAX_PICTURE_PIXELS)
         if image.mode == "CMYK":
             raise FileError("only gray and RGB pictures can be read, not CMYK")
         image.load()
