@@ -24,7 +24,6 @@ Paths = PathName | Sequence[PathName]
 Rows = Iterable[Any]  # of a matrix: an array, nested lists, or all the numbers in a row
 Quality = Literal["fast", "standard", "best"]
 LIGHTS = {"shade": 7500.0, "cloudy": 6500.0, "flash": 5500.0, "tungsten": 2850.0}  # in kelvin
-Pattern = Literal["RGGB", "BGGR", "GRBG", "GBRG"]
 ColorSpace = Literal["srgb", "display-p3", "adobe-rgb", "prophoto", "rec2020", "camera"]
 
 _DEPTHS = {"dng": (16, 32), "jpeg": (8,)}  # TIFF has them all

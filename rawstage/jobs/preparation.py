@@ -28,8 +28,6 @@ Dated = tuple[tuple[str, int], ...]  # paths, each with the time of its last cha
 MAX_CLIPPED = 0.5  # of a gray area
 LEAST_LIGHT = 1e-3
 
-Stamped = tuple[tuple[str, int], ...]  # files, each with its time of last change
-
 _measuring = threading.Lock()
 
 
