@@ -15,12 +15,21 @@ from rawstage.core.arrays import Bytes, Floats, Pixels
 from rawstage.core.cfa import Cfa
 from rawstage.core.gaussian import gaussian_taps
 from rawstage.core.records import Noise
-from rawstage.core.regions import Region, Size
+from rawstage.core.regions import Region, Size, whole
 from rawstage.core.stage import CLIPPING_STARTS, TOO_CLIPPED, Patch, Stage
 from rawstage.errors import InputError
+from rawstage.multiframe import subject
 from rawstage.multiframe.comparison import SAME_EXPOSURE, Fit, Overview, compare, completed
-from rawstage.multiframe.filters import HALF_SIZE_TAPS, box, convolved, smoothed, stretched
+from rawstage.multiframe.filters import (
+    HALF_SIZE_TAPS,
+    box,
+    convolved,
+    largest_nearby,
+    smoothed,
+    stretched,
+)
 from rawstage.multiframe.motion import Flow, Motion, Surface
+from rawstage.multiframe.sky import Sky, sky_of
 from rawstage.runtime import threads
 from rawstage.runtime.driver import Rendering
 
@@ -32,6 +41,8 @@ LARGE = 2_000_000  # pictures with more pixels are registered at half size, as m
 FULL_SIZE_TAPS = gaussian_taps(0.8, 5)
 MAX_AT_ONCE = 4  # frames being registered, each of which takes memory
 BLURRED = "it is blurred"
+NOTHING_SEEN = "the frames show nothing to register them on, so none was moved"
+HOT_REACH = 3  # pixels, over which demosaicing spreads a hot pixel
 COPY = "it is a copy of another frame"
 
 
@@ -59,6 +70,18 @@ class Shot:
 
     def through(self, stages: Sequence[Stage], channels: int) -> Rendering:
         return replace(self.samples, stages=[*self.samples.stages, *stages], channels=channels)
+
+    def planes(self) -> Floats:
+        """[channels, rows, columns]; a mosaic has one."""
+        return (
+            self.through([], self.samples.channels if not self.cfa else 1)
+            .array()
+            .transpose(2, 0, 1)
+        )
+
+    def sky(self, planes: Floats | None = None) -> Sky:
+        """Give its `planes` if they have been made."""
+        return sky_of(self.planes() if planes is None else planes, self.cfa.side if self.cfa else 1)
 
 
 Shots = Callable[[int], Shot]  # reads the frame of an index, since a night's are too many to hold
@@ -145,14 +168,19 @@ class Burst:
     exposures: list[Exposure]
     left_out: dict[int, str]  # why, by index
     star_width: float | None  # in pixels, if the frames show a field of stars
+    notes: Sequence[str] = ()
 
     @classmethod
     def of(
-        cls, exposures: list[Exposure], left_out: dict[int, str], star_width: float | None = None
+        cls,
+        exposures: list[Exposure],
+        left_out: dict[int, str],
+        star_width: float | None = None,
+        notes: Sequence[str] = (),
     ) -> "Burst":
         largest = max(each.gain for each in exposures)
         marked = [replace(each, darkest=each.gain * SAME_EXPOSURE > largest) for each in exposures]
-        return cls(marked, dict(sorted(left_out.items())), star_width)
+        return cls(marked, dict(sorted(left_out.items())), star_width, notes)
 
     @property
     def headroom(self) -> float:
@@ -166,7 +194,7 @@ class Burst:
 
     def shifts(self) -> Floats:
         """[frames, 2]: how far each frame's center lies from the first one's."""
-        middle = np.array(self.exposures[0].motion.size, np.float32)[:, None] / 2
+        middle = (np.array(self.exposures[0].motion.size, np.float32)[:, None] - 1) / 2
         return np.array([(each.motion(*middle) - middle)[:, 0] for each in self.exposures])
 
 
@@ -191,10 +219,22 @@ class _Smooth(Stage):
         return Patch(region, np.concatenate([convolved(patch.values, self.taps), clipped]))
 
 
-def _overview(shot: Shot) -> Overview:
+class _Cool(Stage):
+    """Takes off what a frame's hot pixels have too much."""
+
+    def __init__(self, sky: Sky) -> None:
+        self.hot = sky.hot
+
+    def apply(self, patch: Patch, region: Region) -> Patch:
+        return replace(patch, values=patch.values - self.hot[region.slices])
+
+
+def _overview(shot: Shot, sky: Sky | None) -> Overview:
+    """Given its `sky`, without its hot pixels."""
     halved = shot.cfa is not None or shot.size[0] * shot.size[1] > LARGE
     taps = HALF_SIZE_TAPS if halved else FULL_SIZE_TAPS
-    pixels = shot.through([*shot.quick_demosaic, _Smooth(taps)], shot.channels + 1).array()
+    stages = [*([_Cool(sky)] if sky else []), *shot.quick_demosaic, _Smooth(taps)]
+    pixels = shot.through(stages, shot.channels + 1).array()
     planes = np.ascontiguousarray(pixels.transpose(2, 0, 1), np.float32)
     noise_left = np.full(shot.channels, np.sum(taps**2) ** 2)
     if shot.cfa and not shot.is_monochrome:
@@ -230,10 +270,14 @@ class _Registrar:
     """Compares frames with the first, a few at a time."""
 
     def __init__(self, shots: Shots, tick: Callable[[], None]) -> None:
-        self.shots = shots
         self.tick = tick
         self.first = first = shots(0)
-        self.reference = _overview(first)
+        # With little else to see, hot pixels would hold the frames in place.
+        sky = first.sky() if min(first.size) >= subject.MIN_SIDE else None
+        sky = sky if sky and subject.is_mostly_empty(sky) else None
+        self.reference = _overview(first, sky)
+        self.subject = subject.Subject.of(self.reference.colors.mean(0)) if sky else None
+        self.hot = sky.hot != 0 if sky else None  # in every frame so far
         self.seen = {xxhash.xxh3_64_digest(self.reference.colors.data)}
         self.exposures: list[Exposure] = []
         self.noise_shares: list[float] = []
@@ -243,12 +287,15 @@ class _Registrar:
         """`darker` frames fill in the first one's highlights, for later ones to be held to."""
         count = self.first.samples.threads
         at_once = min(count or threads.available(), MAX_AT_ONCE)
-        reference = self.reference
+        compared = partial(compare, self.reference, self.subject)
         frames = iter(frames)
         while batch := list(islice(frames, at_once)):
             tasks = []
             for index, shot in batch:
-                overview = _overview(shot)
+                sky = None if self.hot is None else shot.sky()
+                overview = _overview(shot, sky)
+                if sky:
+                    self.hot &= sky.hot != 0
                 digest = xxhash.xxh3_64_digest(overview.colors.data)
                 if digest in self.seen:
                     self.left_out[index] = COPY
@@ -256,7 +303,7 @@ class _Registrar:
                 else:
                     tasks.append((index, shot.noise, overview))
                 self.seen.add(digest)
-            fits = threads.pool(count).map(partial(compare, reference), [each[2] for each in tasks])
+            fits = threads.pool(count).map(compared, [each[2] for each in tasks])
             for (index, noise, overview), fit in zip(tasks, map(_judged, fits), strict=True):
                 self.tick()
                 if isinstance(fit, str):
@@ -269,6 +316,18 @@ class _Registrar:
                 self.noise_shares.append(fit.noise_share)
                 if darker:
                     self.reference = completed(self.reference, overview, fit)
+
+    def without_hot_pixels(self, exposures: list[Exposure]) -> list[Exposure]:
+        """The frames were compared without them, so their weights do not yet leave them out."""
+        if self.hot is None or not self.hot.any():
+            return exposures
+        size = self.reference.clipped.shape
+        near = largest_nearby(self.hot, HOT_REACH)
+        cool = stretched(near, size, whole(size)) == 0
+        return [
+            replace(each, weights=Weights.of(replace(each.weights).plane * cool))
+            for each in exposures
+        ]
 
 
 def align_burst(shots: Shots, count: int, tick: Callable[[], None], noise_guessed: bool) -> Burst:
@@ -301,4 +360,7 @@ def align_burst(shots: Shots, count: int, tick: Callable[[], None], noise_guesse
     if noise_guessed and registrar.noise_shares:
         share = min(statistics.median(registrar.noise_shares), 1)
         exposures = [replace(each, noise=each.noise.times(share)) for each in exposures]
-    return Burst.of(exposures, registrar.left_out)
+    if len(exposures) > 1:
+        exposures = registrar.without_hot_pixels(exposures)
+    blind = registrar.subject is not None and not registrar.subject.is_seen
+    return Burst.of(exposures, registrar.left_out, notes=[NOTHING_SEEN] * blind)

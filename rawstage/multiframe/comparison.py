@@ -12,6 +12,7 @@ from rawstage.core.regions import whole
 from rawstage.multiframe.filters import box, largest_nearby, smoothed
 from rawstage.multiframe.motion import Motion, Surface, inside, warped
 from rawstage.multiframe.registration import TOUCHED, register
+from rawstage.multiframe.subject import Subject
 from rawstage.runtime.jit import kernel
 
 TOE = np.float32(0.002)  # keeps the slope of the tones finite at black
@@ -101,6 +102,17 @@ def _registered(first: Overview, frame: Overview, rough: float) -> Motion:
     ceiling = np.minimum(*(each.max((1, 2), keepdims=True) for each in both))
     ours, theirs = (_tones(np.minimum(each, ceiling).mean(0)) for each in both)
     return register(ours, theirs, (first.clipped, frame.clipped))
+
+
+def _motion(
+    first: Overview, frame: Overview, rough: float, subject: Subject | None
+) -> Motion | None:
+    def registered(turned: bool) -> Motion:
+        part = np.s_[..., ::-1, ::-1] if turned else ...
+        own = frame._replace(colors=frame.colors[part], clipped=frame.clipped[part])
+        return _registered(first, own, rough)
+
+    return subject.motion_of(frame.colors.mean(0), registered) if subject else registered(False)
 
 
 def _gain(first: Overview, frame: Overview, usable: Mask, rough: float) -> float:
@@ -227,10 +239,12 @@ def _likeness(grays: list[Floats], usable: Mask, variance: float) -> float:
     return float(both / np.sqrt(a * b))
 
 
-def compare(first: Overview, frame: Overview) -> Fit | None:
+def compare(first: Overview, subject: Subject | None, frame: Overview) -> Fit | None:
     """None if the two have too little in common to be compared."""
     rough = _rough_gain(first, frame)
-    motion = _registered(first, frame, rough)
+    motion = _motion(first, frame, rough, subject)
+    if motion is None:
+        return None
     places = motion.forward.places(whole(motion.size))
     shared = inside(places, motion.size, -0.5)
     first = first.moved(places)

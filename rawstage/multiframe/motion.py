@@ -104,6 +104,12 @@ class Motion(Surface):
     def none(cls, size: Size) -> "Motion":
         return cls(size, np.zeros((2, 6)))
 
+    @classmethod
+    def rigid(cls, size: Size, shift: complex, turn: complex = 1) -> "Motion":
+        """A turn about the frame's middle, and then a shift. Rows are the real part."""
+        terms = np.array([shift, (turn - 1) * size[0] / 2, 1j * (turn - 1) * size[1] / 2, 0, 0, 0])
+        return cls(size, np.array([terms.real, terms.imag]))
+
     def __call__(self, rows: Floats, columns: Floats) -> Floats:
         """[row or column, ...]"""
         return np.array(np.broadcast_arrays(rows, columns), np.float32) + self.at(rows, columns)
@@ -125,6 +131,13 @@ class Motion(Surface):
         ratio = np.divide(size, self.size)[:, None]
         local = None if self.local is None else (self.local * ratio[..., None]).astype(np.float32)
         return Motion(size, self.terms * ratio, local)
+
+    def turned_over(self) -> "Motion":
+        """Of the same frame, turned by 180 degrees."""
+        terms = self.terms * [1, -1, -1, 1, 1, 1]
+        terms[:, 1:3] -= np.diag(self.size)
+        local = None if self.local is None else self.local[:, ::-1, ::-1].copy()
+        return Motion(self.size, terms, local)
 
     def _points(self) -> tuple[Floats, Floats]:
         return grid((self.size[0] + PITCH, self.size[1] + PITCH), PITCH)

@@ -13,7 +13,8 @@ from rawstage.core.estimation import robust_fit, robust_sigma
 from rawstage.core.regions import Size, whole
 from rawstage.multiframe.burst import ALL_FITS, BLURRED, COPY, Burst, Exposure, Shot, Shots
 from rawstage.multiframe.motion import Motion, Surface, grid, inside, warped
-from rawstage.multiframe.stars import RADIUS, Stars, find_stars, match
+from rawstage.multiframe.sky import LEAST_NOISE
+from rawstage.multiframe.stars import MIN_STARS, RADIUS, Stars, find_stars, match
 
 SAMPLED = 5  # frames, spread over the night, that tell whether it is one
 THUMBNAIL = 256  # its longer side, at most
@@ -25,9 +26,9 @@ CLEARER = 1.15  # than the first frame, for another to set the shape of the sky
 UNCLIPPED = 0.7  # of white
 MEASURED_STARS = 40
 MAX_WIDTH = 1.5  # of a frame's stars, over those of the typical frame
-LEAST_NOISE = 1e-6
 NO_STARS = "it shows too few stars"
 OTHER_STARS = "its stars are not those of the other frames"
+ONE_STAR = "frames that share just one star were only shifted, since it shows no rotation"
 
 
 class _Survey(NamedTuple):
@@ -40,6 +41,7 @@ class _Survey(NamedTuple):
 class _Match(NamedTuple):
     exposure: Exposure
     width: float  # of the stars, over the first frame's
+    stars: int  # that it shares with the first frame
 
 
 def _tiles(planes: NDArray[Any], side: int) -> NDArray[Any]:
@@ -59,20 +61,14 @@ def _thumbnail(planes: Floats, shot: Shot, step: int) -> Floats:
 
 
 def _survey(shot: Shot, doubted: bool = False) -> _Survey | None:
-    planes = shot.through([], 1 if shot.cfa else shot.channels).array().transpose(2, 0, 1)
-    side = shot.cfa.side if shot.cfa else 1
-    gray = planes.mean(0)
-    for row, column in np.ndindex(side, side):
-        site = gray[row::side, column::side]
-        site -= np.median(site[::8, ::8])
-    # Third differences, since the median of first ones is as coarse as the counts.
-    lines = gray[:: max(len(gray) // 200, 1)]
-    noise = max(robust_sigma(np.diff(lines[:, :: side + 2], 3)) / 20**0.5, LEAST_NOISE)
-    stars = find_stars(gray, noise, doubted)
+    planes = shot.planes()
+    sky = shot.sky(planes)
+    stars = find_stars(sky, doubted)
     if stars is None:
         return None
+    side = shot.cfa.side if shot.cfa else 1
     step = side * -(-max(shot.size) // (side * THUMBNAIL))
-    return _Survey(stars, _thumbnail(planes, shot, step), step, noise)
+    return _Survey(stars, _thumbnail(planes, shot, step), step, sky.noise)
 
 
 def _gain_and_width(ours: Stars, theirs: Stars) -> tuple[float, float]:
@@ -116,6 +112,11 @@ def _smooth_part(size: Size, points: Floats, values: Floats, shared: Mask) -> Su
     return Surface(size, terms, clouds)
 
 
+def _unmatched(first: _Survey, frame: _Survey) -> str:
+    few = len(frame.stars.places) < min(MIN_STARS, len(first.stars.places))
+    return NO_STARS if few else OTHER_STARS
+
+
 class _Reference:
     """The first frame's stars and level, under the sky of the clearest frame."""
 
@@ -141,13 +142,15 @@ class _Reference:
     def matched(self, index: int, frame: _Survey) -> _Match | str:
         found = match(self.first.stars, frame.stars, self.size)
         if found is None:
-            return OTHER_STARS
+            return _unmatched(self.first, frame)
         motion, *stars = found
         gain, width = _gain_and_width(*stars)
         # A model of the noise cannot tell the sky's light from an unknown black level.
         noise = self.noise.after(1 / gain).times((gain * frame.noise / self.first.noise) ** 2)
         offset = _smooth_part(self.size, self.points, *self._excess(frame, motion, gain))
-        return _Match(Exposure(index, motion, gain, ALL_FITS, noise, offset), width)
+        return _Match(
+            Exposure(index, motion, gain, ALL_FITS, noise, offset), width, len(stars[0].places)
+        )
 
 
 def _clearest(surveys: list[_Survey], size: Size) -> _Survey:
@@ -163,7 +166,7 @@ def _flaw(clearest: _Survey, frame: _Survey, size: Size) -> str | None:
     """Why a frame will not do as the first."""
     found = match(clearest.stars, frame.stars, size)
     if found is None:
-        return OTHER_STARS
+        return _unmatched(clearest, frame)
     return BLURRED if _gain_and_width(*found[1:])[1] > MAX_WIDTH else None
 
 
@@ -202,4 +205,5 @@ def align_night(shots: Shots, count: int, tick: Callable[[], None]) -> Burst | N
     left_out = {index: each for index, each in enumerate(results) if isinstance(each, str)}
     left_out |= {each.exposure.index: BLURRED for each in matches if each.width > widest}
     exposures = [each.exposure for each in matches if each.width <= widest]
-    return Burst.of(exposures, left_out, float(np.median(clearest.stars.widths[:MEASURED_STARS])))
+    width = float(np.median(clearest.stars.widths[:MEASURED_STARS]))
+    return Burst.of(exposures, left_out, width, [ONE_STAR] * any(m.stars == 1 for m in matches))

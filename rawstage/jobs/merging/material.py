@@ -108,7 +108,8 @@ class Material:
 
     @property
     def notes(self) -> list[str]:
-        return [f"left out {self.names[n]}: {why}" for n, why in self.burst.left_out.items()]
+        left_out = (f"left out {self.names[n]}: {why}" for n, why in self.burst.left_out.items())
+        return [*left_out, *self.burst.notes]
 
     def reports(self) -> list[FrameReport]:
         reports = [FrameReport(name=name) for name in self.names]

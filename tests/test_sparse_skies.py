@@ -1,0 +1,169 @@
+"""A few stars, or one subject in an empty sky, are registered whatever the hot pixels do."""
+
+import numpy as np
+import pytest
+import tifffile
+from helpers import noisy, scene
+from PIL import Image
+from scipy import ndimage
+from synthetic.dng import GAINS, mosaic_of, write_dng
+
+import rawstage
+
+SIZE = (240, 320)
+MIDDLE = np.subtract(SIZE, 1) / 2
+NOISE = (3e-5, 4e-8)
+SKY = 0.012
+STARS = [(90, 120, 0.05), (170, 230, 0.03), (60, 250, 0.02), (190, 70, 0.015)]
+CRATERS = scene(*SIZE, blur=1.5)[..., 1]
+HOT = np.zeros(SIZE)
+_rng = np.random.default_rng(0)
+HOT.flat[_rng.choice(HOT.size, 150)] = 10 ** _rng.uniform(-2.5, -0.2, 150)
+
+
+def spot(y, x, row, column, peak, width=1.3):
+    return peak * np.exp(-0.5 * (np.hypot(y - row, x - column) / width) ** 2)
+
+
+def disk(y, x, radius):
+    return 1 / (1 + np.exp((np.hypot(y - 110, x - 150) - radius).clip(-30, 30) / 0.7))
+
+
+def stars(count):
+    return lambda y, x: sum(spot(y, x, *star) for star in STARS[:count])
+
+
+def moon(radius):
+    return lambda y, x: 0.1 * disk(y, x, radius) * ndimage.map_coordinates(CRATERS, [y, x])
+
+
+def comet(y, x):
+    return spot(y, x, 110, 150, 0.008, 4) + spot(y, 150 + (x - 150) / 4, 110, 156, 0.003, 6)
+
+
+SUBJECTS = {
+    "small planet": lambda y, x: 0.05 * disk(y, x, 7),
+    "planet": lambda y, x: 0.05 * disk(y, x, 16) * (1 + 0.2 * np.sin(y / 2)),
+    "small moon": moon(35),
+    "large moon": moon(90),
+    "nebula": lambda y, x: spot(y, x, 110, 150, 0.004, 7),
+    "comet": comet,
+    "comet and stars": lambda y, x: comet(y, x) + stars(2)(y, x),
+}
+
+
+def dither(index):
+    return np.random.default_rng(index).uniform(-9, 9, 2) * (index > 0)
+
+
+def seen(subject, index, degrees=0):
+    """Turned about the middle and dithered. `merge` should report these very numbers."""
+    y, x = np.indices(SIZE) - MIDDLE[:, None, None]
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    down, right = MIDDLE + dither(index)
+    return SKY + subject(cos * y + sin * x + down, cos * x - sin * y + right)
+
+
+def merged(folder, lights):
+    for index, light in enumerate(lights):
+        mosaic = noisy(mosaic_of(light[..., None] / GAINS), *NOISE, seed=index)
+        write_dng(folder / f"{index}.dng", mosaic)
+    result = rawstage.merge(folder, folder / "out.tif", scale=1, measure=True, depth=32)
+    return tifffile.imread(result["output"])[..., 1] * GAINS[1], result
+
+
+def misses(result):
+    """Of each frame's shift, in pixels."""
+    assert result["used"] == result["frames"], result["notes"]
+    shifts = [each["shift"][::-1] for each in result["each_frame"]]
+    return np.linalg.norm(shifts - np.array([dither(n) for n in range(len(shifts))]), axis=1)
+
+
+def turn_misses(result, turns):
+    found = np.array([each["rotation"] for each in result["each_frame"]])
+    return np.abs((found - turns + 180) % 360 - 180)
+
+
+@pytest.mark.parametrize("hot", [0, 1])
+@pytest.mark.parametrize("count", [1, 2, 3, 4])
+def test_few_stars_are_registered(tmp_path, count, hot):
+    picture, result = merged(tmp_path, (seen(stars(count), n) + hot * HOT for n in range(6)))
+    assert misses(result).max() < 0.25
+    assert picture[90, 120] - SKY == pytest.approx(STARS[0][2], rel=0.12)
+    assert any("one star" in note for note in result["notes"]) == (count == 1)
+
+
+@pytest.mark.parametrize("count", [2, 3, 4])
+def test_few_stars_are_found_at_any_rotation(tmp_path, count):
+    turns = [0, 2, 180, -175, 40]
+    _, result = merged(tmp_path, (seen(stars(count), *each) + HOT for each in enumerate(turns)))
+    assert misses(result).max() < 0.3
+    assert turn_misses(result, turns).max() < 0.2
+
+
+def test_two_equal_stars_are_not_swapped(tmp_path):
+    def twins(y, x):
+        return spot(y, x, 60, 90, 0.03) + spot(y, x, 90, 130, 0.03)
+
+    turns = [0, 0, 0, 180, 180, 180]
+    _, result = merged(tmp_path, (seen(twins, *each) for each in enumerate(turns)))
+    assert turn_misses(result, turns).max() < 0.5
+
+
+def test_clumps_of_hot_pixels_do_not_pass_for_the_few_stars(tmp_path):
+    clumps = np.zeros(SIZE)
+    clumps[30::90, 40::100] = 0.5
+    clumps = ndimage.maximum_filter(clumps, 2)
+    _, result = merged(tmp_path, (seen(stars(2), n) + clumps for n in range(4)))
+    assert misses(result).max() < 0.25
+
+
+def test_a_clipped_star_is_registered_by_its_middle(tmp_path):
+    lights = (seen(lambda y, x: spot(y, x, 90, 120, 3000, 1.8), n) for n in range(4))
+    assert misses(merged(tmp_path, lights)[1]).max() < 0.25
+
+
+def test_a_frame_of_other_few_stars_is_left_out(tmp_path):
+    lights = [seen(stars(3), n) for n in range(4)]
+    lights[2] = seen(lambda y, x: stars(3)(1.3 * y - 30, 0.8 * x + 40), 0)
+    _, result = merged(tmp_path, lights)
+    assert result["notes"][0] == "left out 2.dng: its stars are not those of the other frames"
+    assert result["used"] == 3
+
+
+@pytest.mark.parametrize("hot", [0, 1])
+@pytest.mark.parametrize("name", SUBJECTS)
+def test_a_subject_in_an_empty_sky_is_registered(tmp_path, name, hot):
+    picture, result = merged(tmp_path, (seen(SUBJECTS[name], n) + hot * HOT for n in range(6)))
+    assert misses(result).max() < (1 if name in ("nebula", "comet") else 0.4)  # 10 pixels wide
+    truth = seen(SUBJECTS[name], 0)
+    error, lit = np.abs(picture - truth), truth > SKY + 0.001
+    single = np.abs(noisy(truth, *NOISE) - truth)
+    assert np.median(error[lit]) < np.median(single[lit])
+    assert np.quantile(error[~lit & (HOT > 0.05)], 0.8) < 0.003
+
+
+@pytest.mark.parametrize("name, turns", [("comet", [0, 0, 180]), ("small moon", [0, 3, 182])])
+def test_a_subject_is_found_after_a_meridian_flip(tmp_path, name, turns):
+    _, result = merged(tmp_path, (seen(SUBJECTS[name], *each) + HOT for each in enumerate(turns)))
+    assert misses(result).max() < 0.6
+    assert turn_misses(result, turns).max() < 0.5
+
+
+def test_a_frame_without_the_subject_is_left_out(tmp_path):
+    lights = (seen(comet, n) * (n != 1) + SKY * (n == 1) + HOT for n in range(3))
+    assert merged(tmp_path, lights)[1]["notes"][0] == "left out 1.dng: it shows another scene"
+
+
+def test_an_empty_sky_is_left_in_place_and_says_so(tmp_path):
+    _, result = merged(tmp_path, [SKY + HOT] * 4)
+    assert [each["shift"] for each in result["each_frame"]] == [(0, 0)] * 4
+    assert any("nothing to register" in note for note in result["notes"])
+
+
+def test_gray_pictures_of_a_planet_on_black(tmp_path):
+    for index in range(5):
+        light = 10 * (seen(SUBJECTS["planet"], index) - SKY) + HOT
+        codes = (255 * noisy(light, 2e-4, 0, seed=index)).round().clip(0, 255)
+        Image.fromarray(np.uint8(codes)).save(tmp_path / f"{index}.png")
+    assert misses(rawstage.merge(tmp_path, tmp_path / "out/a.png", scale=1)).max() < 0.3
