@@ -1,5 +1,7 @@
 """What most frames of a night show, and where one of them departs from that."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from rawstage.core.arrays import Floats, Mask
@@ -22,6 +24,17 @@ def _noise(plane: Floats) -> float:
     return max(robust_sigma(steps) / 2**0.5, LEAST_NOISE)
 
 
+class _Usual(NamedTuple):
+    """What is known of a region of the median, and so is the same for every frame."""
+
+    floor: Floats  # the sky under the stars
+    stars: Floats  # by how much they may differ
+    level: Floats  # of the light, and at least the sky's
+    sky: float
+    noise: float
+    wide_noise: float
+
+
 class Consensus:
     """The median brightness of a few frames, in the first one's geometry and exposure.
 
@@ -35,6 +48,7 @@ class Consensus:
         self.votes = np.zeros(size, np.uint8)
         self.reach = max(int(np.ceil(1.5 * star_width)), len(WIDE) // 2)
         self.nearby = SEEING_NEARBY * max(NARROW / star_width, 1) ** 2
+        self.known: dict[Region, _Usual] = {}
 
     def vote(self, region: Region, gray: Floats, seen: Mask) -> None:
         self.votes[region.slices] += seen
@@ -49,6 +63,16 @@ class Consensus:
             np.copyto(self.median, self.lowest[rank], where=self.votes > 2 * rank)
         del self.lowest, self.votes
 
+    def _usual(self, median: Floats) -> _Usual:
+        soft = smoothed(median, box(3))
+        floor = -largest_nearby(-soft, self.reach + 1)
+        stars = SEEING * (soft - floor) + self.nearby * (largest_nearby(median, self.reach) - floor)
+        # Noise alone makes some contrast.
+        stars = (stars - np.median(stars[::4, ::4])).clip(0)
+        sky = max(float(np.median(soft[::4, ::4])), 0)
+        noises = _noise(median), _noise(smoothed(median, WIDE))
+        return _Usual(floor, stars, soft.clip(sky), sky, *noises)
+
     def outliers_and_stars(
         self, region: Region, gray: Floats, seen: Mask, a: float, b: float
     ) -> tuple[Mask, Mask]:
@@ -56,28 +80,27 @@ class Consensus:
 
         The noise is measured here. Its variance a · x + b tells only how it grows with the light.
         """
-        usual = self.median[region.slices]
-        usual = np.where(np.isfinite(usual), usual, gray)  # where every voter clipped
-        gray = np.where(seen, gray, usual)
-        soft = smoothed(usual, box(3))
-        floor = -largest_nearby(-soft, self.reach + 1)
-        stars = SEEING * (soft - floor) + self.nearby * (largest_nearby(usual, self.reach) - floor)
-        sky = max(float(np.median(soft[::4, ::4])), 0)
-        growth = np.sqrt((a * soft.clip(sky) + b + LEAST_NOISE**2) / (a * sky + b + LEAST_NOISE**2))
-        # Noise alone makes some contrast.
-        stars = (stars - np.median(stars[::4, ::4])).clip(0)
-        difference = gray - usual
-        noise = np.float32(np.hypot(_noise(gray), _noise(usual)))
-        starry = largest_nearby(stars > noise, 1)
-        allowed = SIGMAS * noise * growth
-        departs = np.abs(difference) > allowed + stars
+        median = self.median[region.slices]
+        usual = self.known.get(region)
+        if usual is None and np.isfinite(median).all():
+            usual = self.known[region] = self._usual(median)
+        elif usual is None:  # every voter clipped somewhere
+            median = np.where(np.isfinite(median), median, gray)
+            usual = self._usual(median)
+        gray = gray if seen.all() else np.where(seen, gray, median)
+        b += LEAST_NOISE**2
+        sigmas = np.sqrt((a * usual.level + b) * (SIGMAS**2 / (a * usual.sky + b)))
+        difference = gray - median
+        noise = np.float32(np.hypot(_noise(gray), usual.noise))
+        starry = largest_nearby(usual.stars > noise, 1)
+        allowed = noise * sigmas
+        departs = np.abs(difference) > allowed + usual.stars
         # Plain sky is no outlier: hot pixels may have met in most of the voters.
-        specks = largest_nearby(departs & (np.abs(gray - floor) > allowed), 1)
+        specks = largest_nearby(departs & (np.abs(gray - usual.floor) > allowed), 1)
 
         difference[largest_nearby(departs, 1)] = 0
         wide = smoothed(difference, WIDE)
-        noise = np.float32(np.hypot(_noise(smoothed(gray, WIDE)), _noise(smoothed(usual, WIDE))))
+        noise = np.float32(np.hypot(_noise(smoothed(gray, WIDE)), usual.wide_noise))
         wide -= np.median(wide[::4, ::4])
-        return specks | largest_nearby(
-            np.abs(wide) > SIGMAS * noise * growth + stars / 2, 3
-        ), starry
+        trails = largest_nearby(np.abs(wide) > noise * sigmas + usual.stars / 2, 3)
+        return specks | trails, starry

@@ -54,11 +54,16 @@ def smoothed(plane: Floats, taps: Floats) -> Floats:
 
 def largest_nearby(plane: NDArray[Sample], reach: int) -> NDArray[Sample]:
     """The maximum over a square that reaches this far from each pixel."""
-    plane = np.pad(plane, reach, "edge")
-    for _ in range(2 * reach):
-        plane = np.maximum(plane[1:], plane[:-1])
-        plane = np.maximum(plane[:, 1:], plane[:, :-1])
-    return plane
+    rows, columns = plane.shape
+    side = 2 * reach + 1
+    width = columns + 2 * reach
+    flat = np.pad(plane, ((reach, reach + 1), (reach, reach)), "edge").ravel()
+    for stride in (width, 1):
+        covered = 1
+        while step := min(covered, side - covered):
+            flat = np.maximum(flat[step * stride :], flat[: -step * stride])
+            covered += step
+    return flat[: rows * width].reshape(rows, width)[:, :columns]
 
 
 def spread_from(planes: Floats, known: Mask, wanted: Mask) -> Floats:

@@ -6,10 +6,11 @@ import numpy as np
 
 from rawstage.core.arrays import Bytes, Floats
 from rawstage.core.cfa import GREEN, Cfa
+from rawstage.core.gaussian import gaussian_taps
 from rawstage.core.regions import Region, Size, whole
 from rawstage.core.stage import Patch, Stage
 from rawstage.multiframe.burst import Exposure, Shot
-from rawstage.multiframe.filters import box, smoothed, stretched
+from rawstage.multiframe.filters import box, convolved, smoothed, stretched
 from rawstage.multiframe.formation import Optics, Sampling
 from rawstage.multiframe.solver import DerivativePrior, derivatives, solve
 from rawstage.multiframe.stacking import BurstStack
@@ -24,6 +25,7 @@ MAX_BLOCK = 480  # in fine pixels
 SETTLING = 3  # a block's halo past the optics, in the frames' pixels
 ROUNDS = 2
 STEPS = 3  # in each round, at a scale of 2 and with no blur
+SOFT_STEPS = 2  # under a blur that is put back, which leaves little to correct
 SMALL = 40_000  # fine pixels; a picture this small can afford to converge fully
 FULL_STEPS = 27  # for those, and twice as many for a recognition prior
 # How far the true derivatives usually are from the guess's at a scale of 2: a share of the local
@@ -32,6 +34,7 @@ CONTRAST_SHARES = (1.35, 0.4)
 NOISE_SHARES = (0.7, 0.5)
 UNENLARGED = 0.3  # what is left of the first at a scale of 1
 LEAST_ENLARGING = 0.02  # and of the second
+SOFTENED = 3  # times as far under a blur that is put back, which also smooths the correction
 NOISE_IN_SLOPE = 3.0  # the squared slope that noise alone rarely passes, over its variance
 # What a sample gets wrong, as shares of the local contrast: through the optics; in any frame but
 # the first through motion too; and through fine pixels being squares, at a scale of 1.
@@ -102,7 +105,9 @@ def _channels(cfa: Cfa | None, patch: Patch) -> Bytes:
 class Fuse(Stage):
     """Expects the stack at the result's `size`, and leaves its clip mask as it is.
 
-    `gains` balance the channels, and bring the highlights to about 1.
+    `gains` balance the channels, and bring the highlights to about 1. `undone` is the sigma, in the
+    frames' pixels, of a blur that the stack has lost and that `optics` do not have. It is put back
+    to compare with the samples, which takes a fraction of the time of wider optics.
     """
 
     def __init__(
@@ -113,6 +118,7 @@ class Fuse(Stage):
         gains: Floats,
         size: Size,
         recognizer: "Recognizer | None" = None,
+        undone: float = 0,
     ) -> None:
         # Once it has freed this much at a time, glibc keeps a block's memory for the next. Until
         # then it hands it back to the system, and the page faults cost a tenth of the merge.
@@ -129,11 +135,14 @@ class Fuse(Stage):
         # Whole pixels of the frames, so that recognition sees their grid.
         context = recognizer.context if recognizer else 0
         self.halo = int(np.ceil(optics.reach / optics.scale + SETTLING + context) * optics.scale)
+        self.rim = int(np.ceil(3 * undone * optics.scale))
+        self.halo += self.rim
+        self.softening = gaussian_taps(undone * optics.scale, 2 * self.rim + 1) if undone else None
         side = int(np.ceil(min(BLOCK, MAX_BLOCK // optics.scale)) * optics.scale)
         self.block = size if recognizer and recognizer.aligned else (side, side)
         # The wider a sample's footprint, the more there is to undo, and the more steps that takes.
         footprint = optics.scale * (1 + 2 * optics.blur)
-        steps = FULL_STEPS if size[0] * size[1] < SMALL else STEPS
+        steps = FULL_STEPS if size[0] * size[1] < SMALL else SOFT_STEPS if undone else STEPS
         self.steps = round(steps * max(footprint / 2, 1))
         self.enlarging = min(footprint - 1, 1)
 
@@ -191,18 +200,25 @@ class Fuse(Stage):
 
     def apply(self, patch: Patch, region: Region) -> Patch:
         gains = self.gains[:, None, None]
-        guess = Patch(patch.region, patch.values[self.solved] * gains)
+        guess = sharp = Patch(patch.region, patch.values[self.solved] * gains)
+        if self.softening is not None:
+            guess = Patch(patch.region.grown(-self.rim), convolved(sharp.values, self.softening))
         window = box(2 * round(self.optics.scale) + 1)
-        steps = derivatives(guess.values).reshape(-1, *patch.region.size)
+        steps = derivatives(guess.values).reshape(-1, *guess.region.size)
         # For each fine pixel. Times the scale, it is the contrast between the frames' pixels.
         slope = np.sqrt(smoothed(np.einsum("kyx,kyx->yx", steps, steps) / len(steps), window))
         constraints = self._constraints(guess, slope * self.optics.scale)
         spreads = self._spreads(guess, slope, window)
+        if self.softening is not None:
+            spreads *= SOFTENED
         prior = DerivativePrior(None, spreads)
         result = solve(guess.values, *constraints, prior, ROUNDS, self.steps)
         if self.recognizer:
-            prior = self.recognizer.prior(result, patch.region, self.extent, spreads)
+            prior = self.recognizer.prior(result, guess.region, self.extent, spreads)
             result = solve(result, *constraints, prior, ROUNDS, max(2 * self.steps, FULL_STEPS))
         values = np.empty((len(patch.values), *region.size), np.float32)
-        values[:] = result[region.inside(patch.region)] / gains
+        if self.softening is not None:
+            change = np.array([smoothed(each, self.softening) for each in result - guess.values])
+            result = sharp.values[guess.region.inside(sharp.region)] + change
+        values[:] = result[region.inside(guess.region)] / gains
         return patch.cropped(region, values)

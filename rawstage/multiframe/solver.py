@@ -136,7 +136,9 @@ def _weights(sizes: Floats | None, prior: DerivativePrior) -> Floats:
     if sizes is not None:
         sizes *= weights
         sizes += 1
-        weights *= np.power(sizes, np.float32(prior.alpha / 2 - 1), sizes)
+        np.log(sizes, sizes)  # a power, which NumPy vectorizes only for AVX-512
+        sizes *= np.float32(prior.alpha / 2 - 1)
+        weights *= np.exp(sizes, sizes)
     return weights
 
 

@@ -1,5 +1,6 @@
 """The weighted mean of a burst's developed frames, in the first frame's geometry and exposure."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -42,14 +43,28 @@ def nearest(planes: NDArray[Any], held: Region, places: Floats) -> NDArray[Any]:
     return result
 
 
+@functools.lru_cache(8)
+def _sites(cfa: Cfa, region: Region) -> tuple[Floats, Floats]:
+    """Where each color is measured, and one over the local share of such pixels."""
+    sites = (cfa.colors_in(region) == np.arange(3)[:, None, None]).astype(np.float32)
+    return sites, 1 / convolved(sites, COLOR_TAPS)
+
+
 def _lost_color(patch: Patch, cfa: Cfa) -> Floats:
     """The local mean of each color's own samples, less that of the demosaiced picture.
 
     The learned models take detail from other colors, which pales a faint or narrow star.
     """
-    sites = (cfa.colors_in(patch.region) == np.arange(3)[:, None, None]).astype(np.float32)
-    lost = convolved(sites * patch.values, COLOR_TAPS) / convolved(sites, COLOR_TAPS)
-    return lost - convolved(patch.values, COLOR_TAPS)
+    top, left, _, _ = patch.region
+    rows, columns = patch.region.size
+    room = Region(
+        0, 0, (rows + cfa.side) | 63, (columns + cfa.side) | 63
+    )  # so that blocks share it
+    sites, shares = (each[:, top % cfa.side :, left % cfa.side :] for each in _sites(cfa, room))
+    lost = convolved(sites[:, :rows, :columns] * patch.values, COLOR_TAPS)
+    lost *= shares[:, : lost.shape[1], : lost.shape[2]]
+    lost -= convolved(patch.values, COLOR_TAPS)
+    return lost
 
 
 class BurstStack(Stage):

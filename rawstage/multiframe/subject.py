@@ -4,9 +4,10 @@
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import fft, special
 
 from rawstage.core.arrays import Floats
@@ -92,7 +93,7 @@ class Subject(NamedTuple):
     def is_seen(self) -> bool:
         return bool(self.detail.max() > SUBJECT_SIGMAS - NOISE_SIGMAS)
 
-    def _places(self, rows: Floats, columns: Floats) -> Floats:
+    def _places(self, rows: NDArray[Any], columns: NDArray[Any]) -> Floats:
         """From this level's pixels to the picture's."""
         return (np.array(np.broadcast_arrays(rows, columns)) + 0.5) * 2**self.depth - 0.5
 

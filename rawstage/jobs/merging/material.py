@@ -185,11 +185,15 @@ class Material:
                     (_without_outliers(exposure, weights) if consensus else exposure, shot)
                 )
             tick()
-        stack.consensus = None
-        if not (consensus or exposures[0].darkest):
+        stack.consensus = consensus = None
+        if not (star_width or exposures[0].darkest):
             stack.fill_holes()
         result_size = self.result_size(options.scale)
-        fuse = [Fuse(stack, frames, optics, gains, result_size, recognizer)] if frames else []
+        undone = self.blur if self.linear and options.prior is None else 0
+        optics = replace(optics, blur=self.blur - undone)
+        fuse = (
+            [Fuse(stack, frames, optics, gains, result_size, recognizer, undone)] if frames else []
+        )
         return stack, [*fuse], [*self.notes, *notes]
 
 
