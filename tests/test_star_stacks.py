@@ -182,6 +182,17 @@ def test_more_frames_take_no_more_memory_and_noise_falls_as_their_root(tmp_path)
     assert (peaks[1] - peaks[0]) / 60 < TRUTH.size / 2  # a frame has two bytes a pixel
 
 
+def test_the_first_frame_leaves_no_blotches_in_a_long_night(tmp_path):
+    """Its sky is what the others are matched to, but its noise must not be."""
+    picture, _ = stacked(night(tmp_path, count=64))
+    blotches = ndimage.gaussian_filter(
+        (picture - picture[EMPTY].mean(0)) * EMPTY[..., None], (12, 12, 0)
+    )
+    samples = 64 * 4 * np.pi * 12**2 * np.array([0.25, 0.5, 0.25])
+    plain_mean = GAINS * np.sqrt((NOISE[0] * SKY / GAINS + NOISE[1]) / samples * EMPTY.mean())
+    assert (blotches.std((0, 1)) < 1.4 * plain_mean).all(), blotches.std((0, 1)) / plain_mean
+
+
 def test_progress_rises_with_each_frame(tmp_path):
     percents = []
     stacked(night(tmp_path), progress=lambda done, total: percents.append(100 * done / total))

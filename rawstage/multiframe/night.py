@@ -1,27 +1,22 @@
 """Registers frames of the night sky on their stars, and matches their light by gain and offset."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import xxhash
-from numpy.typing import NDArray
-from scipy import ndimage
 
 from rawstage.core.arrays import Floats, Mask
-from rawstage.core.estimation import robust_fit, robust_sigma
+from rawstage.core.estimation import robust_sigma
 from rawstage.core.regions import Size, whole
 from rawstage.multiframe.burst import ALL_FITS, BLURRED, COPY, Burst, Exposure, Shot, Shots
-from rawstage.multiframe.motion import Motion, Surface, grid, inside, warped
-from rawstage.multiframe.sky import LEAST_NOISE
+from rawstage.multiframe.motion import Motion, grid, inside, warped
+from rawstage.multiframe.offsets import Offset, surfaces, tiles_of
 from rawstage.multiframe.stars import MIN_STARS, RADIUS, Stars, find_stars, match
 
 SAMPLED = 5  # frames, spread over the night, that tell whether it is one
 THUMBNAIL = 256  # its longer side, at most
-TILES = 24  # along that side: how finely clouds are followed
-LEAST_TILE = 10  # of the thumbnail's pixels, so that a star is no cloud
-CLOUD_SIGMAS = 3  # by which a tile must be off, for half of that to be taken for a cloud
-CLIP_SIGMAS = 2  # of the step between neighbors: further from a tile's median is not sky
 CLEARER = 1.15  # than the first frame, for another to set the shape of the sky
 UNCLIPPED = 0.7  # of white
 MEASURED_STARS = 40
@@ -40,19 +35,13 @@ class _Survey(NamedTuple):
 
 class _Match(NamedTuple):
     exposure: Exposure
+    offset: Offset
     width: float  # of the stars, over the first frame's
     stars: int  # that it shares with the first frame
 
 
-def _tiles(planes: NDArray[Any], side: int) -> NDArray[Any]:
-    """[..., tile rows, side, tile columns, side], without what is left over."""
-    rows, columns = (length // side for length in planes.shape[-2:])
-    whole_tiles = planes[..., : rows * side, : columns * side]
-    return whole_tiles.reshape(*planes.shape[:-2], rows, side, columns, side)
-
-
 def _thumbnail(planes: Floats, shot: Shot, step: int) -> Floats:
-    strips = _tiles(planes, step)
+    strips = tiles_of(planes, step)
     if shot.cfa is None or shot.is_monochrome:
         return strips.mean(2).mean(-1).repeat(shot.channels // len(planes), 0)
     colors = shot.cfa.colors_in(whole((step, step))) == np.arange(3)[:, None, None]
@@ -85,33 +74,6 @@ def _gain_and_width(ours: Stars, theirs: Stars) -> tuple[float, float]:
     return float(np.exp(gain)) if abs(gain) > 2 * error else 1.0, float(np.exp(width))
 
 
-def _smooth_part(size: Size, points: Floats, values: Floats, shared: Mask) -> Surface:
-    """Of [channels, ...] that are known at some of these points. Medians leave out the stars."""
-    side = min(max(max(shared.shape) // TILES, LEAST_TILE), *shared.shape)
-    known = _tiles(shared, side).all((1, 3))
-    known |= not known.any()
-
-    def medians(planes: Floats) -> Floats:
-        return np.median(_tiles(planes, side), (2, 4))
-
-    basis = np.array(Motion.none(size).basis(*medians(points)))[:, known]
-    # Few tiles may tell only a slope, or a level.
-    count = next(n for n in (6, 3, 1) if np.linalg.matrix_rank(basis[:n], 1e-3) == n)
-    terms = np.zeros((len(values), len(basis)))
-    terms[:, :count] = [robust_fit(basis[:count], plane[known]) for plane in medians(values)]
-    left = values - Surface(size, terms).at(*points)
-    noise = robust_sigma(np.diff(left)[:, shared[:, 1:]]) + LEAST_NOISE
-    tiles = _tiles(left, side)
-    middles = np.median(tiles, (2, 4), keepdims=True)
-    near = np.abs(tiles - middles) < CLIP_SIGMAS * noise  # a trail would move even the median
-    clouds = middles[:, :, 0, :, 0] + ((tiles - middles) * near).mean((2, 4))
-    _, nearest = ndimage.distance_transform_edt(~known, return_indices=True)
-    clouds = clouds[:, *nearest]
-    # To take off what is only noise would leave one frame's noise in its place.
-    clouds *= 1 - 1 / (1 + (clouds * side / (CLOUD_SIGMAS * noise)) ** 4)
-    return Surface(size, terms, clouds)
-
-
 def _unmatched(first: _Survey, frame: _Survey) -> str:
     few = len(frame.stars.places) < min(MIN_STARS, len(first.stars.places))
     return NO_STARS if few else OTHER_STARS
@@ -129,7 +91,9 @@ class _Reference:
         self.sky = first.thumbnail
         if clearest is not first and (found := match(first.stars, clearest.stars, self.size)):
             excess, shared = self._excess(clearest, found[0], _gain_and_width(*found[1:])[0])
-            guessed = _smooth_part(self.size, self.points, excess, shared).at(*self.points)
+            guessed = (
+                Offset.measured(self.size, self.points, excess, shared).surface().at(*self.points)
+            )
             level = guessed.mean((1, 2), keepdims=True)
             self.sky = self.sky + np.where(shared, excess, guessed) - level
 
@@ -147,9 +111,9 @@ class _Reference:
         gain, width = _gain_and_width(*stars)
         # A model of the noise cannot tell the sky's light from an unknown black level.
         noise = self.noise.after(1 / gain).times((gain * frame.noise / self.first.noise) ** 2)
-        offset = _smooth_part(self.size, self.points, *self._excess(frame, motion, gain))
+        offset = Offset.measured(self.size, self.points, *self._excess(frame, motion, gain))
         return _Match(
-            Exposure(index, motion, gain, ALL_FITS, noise, offset), width, len(stars[0].places)
+            Exposure(index, motion, gain, ALL_FITS, noise), offset, width, len(stars[0].places)
         )
 
 
@@ -204,6 +168,8 @@ def align_night(shots: Shots, count: int, tick: Callable[[], None]) -> Burst | N
     widest = max(MAX_WIDTH * np.median([each.width for each in matches]), matches[0].width)
     left_out = {index: each for index, each in enumerate(results) if isinstance(each, str)}
     left_out |= {each.exposure.index: BLURRED for each in matches if each.width > widest}
-    exposures = [each.exposure for each in matches if each.width <= widest]
+    matches = [each for each in matches if each.width <= widest]
+    offsets = surfaces([each.offset for each in matches])
+    exposures = [replace(a.exposure, offset=b) for a, b in zip(matches, offsets, strict=True)]
     width = float(np.median(clearest.stars.widths[:MEASURED_STARS]))
     return Burst.of(exposures, left_out, width, [ONE_STAR] * any(m.stars == 1 for m in matches))
