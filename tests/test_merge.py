@@ -136,6 +136,22 @@ def test_unfit_frames_and_outputs_are_refused_by_name(tmp_path):
             rawstage.merge(paths, tmp_path / out)
 
 
+@pytest.mark.parametrize("suffix", [".dng", ".png"])
+@pytest.mark.parametrize("index", [0, 1])
+def test_damaged_files_are_left_out_unless_half_of_them_are(tmp_path, suffix, index):
+    paths = [path.with_suffix(suffix) for path in burst(tmp_path, 4)]
+    for number, path in enumerate(paths * (suffix == ".png")):
+        Image.fromarray(np.uint8(255 * shrunk(shaken(TRUTH, number), 2))).save(path)
+    others = paths[:index] + paths[index + 1 :]
+    paths[index].write_bytes(paths[index].read_bytes()[:9000])
+    results = [rawstage.merge(each, tmp_path / f"{len(each)}.tif") for each in (paths, others)]
+    assert f"left out {index}{suffix}: it cannot be read: " in " ".join(results[0]["notes"])
+    np.testing.assert_array_equal(*(tifffile.imread(each["output"]) for each in results))
+    paths[3].write_bytes(b"")
+    with pytest.raises(rawstage.FileError, match=rf"\d\{suffix}: "):
+        rawstage.merge(paths, tmp_path / "a.tif")
+
+
 def test_a_long_burst_is_not_held_in_memory(tmp_path):
     paths = burst(tmp_path, 50)
     rawstage.merge(paths[:2], tmp_path / "first.tif", scale=1)

@@ -228,6 +228,36 @@ def test_fits_holds_linear_floats_and_is_no_frame_of_the_next_stack(tmp_path, pa
     assert np.abs(planes - TRUTH - SKY)[..., *INNER].mean() < 4e-4
 
 
+@pytest.mark.parametrize("kept_bytes", [0, 1000, 40_000])
+@pytest.mark.parametrize("index", [0, 2, 4])
+def test_a_file_that_is_cut_short_is_left_out(tmp_path, index, kept_bytes):
+    paths = night(tmp_path, count=5)
+    whole, _ = stacked(paths[:index] + paths[index + 1 :])
+    paths[index].write_bytes(paths[index].read_bytes()[:kept_bytes])
+    picture, frames = stacked(paths, left_out=[index])
+    assert frames[index]["left_out"].startswith("it cannot be read: ")
+    np.testing.assert_allclose(picture, whole, atol=1e-4)
+
+
+@pytest.mark.parametrize("card", [{"STACKCNT": 40}, {"NCOMBINE": 4}, {"IMAGETYP": "Master Light"}])
+def test_the_stack_of_another_program_is_no_frame_unless_it_is_wanted(tmp_path, card):
+    fits = pytest.importorskip("astropy.io.fits")
+
+    def used(paths):
+        result = rawstage.merge(paths, tmp_path / "out/a.tif", scale=1, overwrite=True)
+        return [each["name"][0] for each in result["each_frame"] if "left_out" not in each]
+
+    for index in range(4):
+        counts = np.uint16(65535 * noisy(stars(index) + SKY, *NOISE, seed=index))
+        header = fits.Header(card if index in (0, 3) else {"STACKCNT": 1})
+        fits.writeto(tmp_path / f"{index}.fits", counts, header)
+    assert used(tmp_path) == ["1", "2"]
+    assert used([tmp_path, tmp_path / "3.fits"]) == ["1", "2", "3"]
+    for index in (1, 2):
+        (tmp_path / f"{index}.fits").unlink()
+    assert used(tmp_path) == ["0", "3"]
+
+
 @pytest.mark.parametrize("quality", ["auto", "fast"])
 @pytest.mark.parametrize("pattern", SENSORS.values(), ids=SENSORS)
 def test_stars_stack_on_any_sensor(tmp_path, pattern, quality):

@@ -9,11 +9,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rawstage.core.arrays import Integers, Sample
+from rawstage.core.arrays import Floats, Integers, Sample
 from rawstage.core.regions import Region
 
 RED, GREEN, BLUE = range(3)
 BAYER_PATTERNS = ("RGGB", "BGGR", "GRBG", "GBRG")
+LEAST_COLOR = 0.02  # by which the sites of a mosaic differ
+
+
+def shows_color(levels: Floats) -> bool:
+    """Whether sites of these mean levels lie under different filters."""
+    return bool(np.ptp(levels) > LEAST_COLOR * abs(levels.max()))
 
 
 class Site(NamedTuple):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import xxhash
@@ -85,6 +86,17 @@ class Shot:
 
 
 Shots = Callable[[int], Shot]  # reads the frame of an index, since a night's are too many to hold
+
+
+class Frames(NamedTuple):
+    """Those of a burst. Whether one can be read is known only once that has been tried."""
+
+    shots: Shots
+    total: int
+    can_read: Callable[[int], bool]
+
+    def readable(self) -> Iterator[int]:
+        return filter(self.can_read, range(self.total))
 
 
 @dataclass(frozen=True)
@@ -269,9 +281,9 @@ def _judged(fit: Fit | None) -> Fit | str:
 class _Registrar:
     """Compares frames with the first, a few at a time."""
 
-    def __init__(self, shots: Shots, tick: Callable[[], None]) -> None:
+    def __init__(self, first: Shot, tick: Callable[[], None]) -> None:
         self.tick = tick
-        self.first = first = shots(0)
+        self.first = first
         # With little else to see, hot pixels would hold the frames in place.
         sky = first.sky() if min(first.size) >= subject.MIN_SIDE else None
         sky = sky if sky and subject.is_mostly_empty(sky) else None
@@ -330,21 +342,23 @@ class _Registrar:
         ]
 
 
-def align_burst(shots: Shots, count: int, tick: Callable[[], None], noise_guessed: bool) -> Burst:
+def align_burst(frames: Frames, tick: Callable[[], None], noise_guessed: bool) -> Burst:
     """With `noise_guessed`, the shots' noise is from single pictures, where texture inflates it.
 
     `tick` is called for each frame after the first.
     """
-    first = shots(0)
-    exposures = [Exposure(0, Motion.none(first.size), 1.0, ALL_FITS, first.noise)]
-    if count == 1:
+    shots, indexes = frames.shots, frames.readable()
+    start = next(indexes)
+    first = shots(start)
+    exposures = [Exposure(start, Motion.none(first.size), 1.0, ALL_FITS, first.noise)]
+    if frames.total == 1:
         return Burst.of(exposures, {})
     if min(first.size) < MIN_SIDE:
         raise InputError(f"frames must be {MIN_SIDE} pixels or more each way")
     darker = defaultdict[int, list[int]](list)  # by stops
 
     def as_bright() -> Iterator[tuple[int, Shot]]:
-        for index in range(1, count):
+        for index in indexes:
             shot = shots(index)
             stops = round(np.log2((first.brightness + 1e-9) / (shot.brightness + 1e-9)))
             if stops > 0:
@@ -352,7 +366,7 @@ def align_burst(shots: Shots, count: int, tick: Callable[[], None], noise_guesse
             else:
                 yield index, shot
 
-    registrar = _Registrar(shots, tick)
+    registrar = _Registrar(first, tick)
     registrar.compare(as_bright(), darker=False)
     for stops in sorted(darker):
         registrar.compare(((index, shots(index)) for index in darker[stops]), darker=True)

@@ -10,7 +10,7 @@ import xxhash
 from rawstage.core.arrays import Floats, Mask
 from rawstage.core.estimation import robust_sigma
 from rawstage.core.regions import Size, whole
-from rawstage.multiframe.burst import ALL_FITS, BLURRED, COPY, Burst, Exposure, Shot, Shots
+from rawstage.multiframe.burst import ALL_FITS, BLURRED, COPY, Burst, Exposure, Frames, Shot
 from rawstage.multiframe.motion import Motion, grid, inside, warped
 from rawstage.multiframe.offsets import Offset, surfaces, tiles_of
 from rawstage.multiframe.stars import MIN_STARS, RADIUS, Stars, find_stars, match
@@ -134,13 +134,17 @@ def _flaw(clearest: _Survey, frame: _Survey, size: Size) -> str | None:
     return BLURRED if _gain_and_width(*found[1:])[1] > MAX_WIDTH else None
 
 
-def align_night(shots: Shots, count: int, tick: Callable[[], None]) -> Burst | None:
+def align_night(frames: Frames, tick: Callable[[], None]) -> Burst | None:
     """On the first frame that is any good. None unless the frames show a field of stars."""
-    size = shots(0).size
+    shots, count, can_read = frames
+    size = shots(next(frames.readable())).size
     if count < 2 or min(size) < 8 * RADIUS:
         return None
     spread = np.unique(np.linspace(0, count - 1, SAMPLED if count > 16 else 3).astype(int))
-    sampled = {n: each for n in spread.tolist() if (each := _survey(shots(n), doubted=True))}
+    # Where one cannot be read, the next stands in.
+    nearest = (next(filter(can_read, range(n, count)), None) for n in spread.tolist())
+    surveys = ((n, _survey(shots(n), doubted=True)) for n in nearest if n is not None)
+    sampled = {index: survey for index, survey in surveys if survey}
     if not sampled:
         return None
     clearest = _clearest(list(sampled.values()), size)
@@ -161,12 +165,12 @@ def align_night(shots: Shots, count: int, tick: Callable[[], None]) -> Burst | N
         reference = reference or _Reference(survey, clearest, shots(index))
         return reference.matched(index, survey)
 
-    results = list(map(judged, range(count)))
-    matches = [each for each in results if isinstance(each, _Match)]
+    results = {index: judged(index) for index in frames.readable()}
+    matches = [each for each in results.values() if isinstance(each, _Match)]
     if len(matches) < 2:
         return None
     widest = max(MAX_WIDTH * np.median([each.width for each in matches]), matches[0].width)
-    left_out = {index: each for index, each in enumerate(results) if isinstance(each, str)}
+    left_out = {index: each for index, each in results.items() if isinstance(each, str)}
     left_out |= {each.exposure.index: BLURRED for each in matches if each.width > widest}
     matches = [each for each in matches if each.width <= widest]
     offsets = surfaces([each.offset for each in matches])

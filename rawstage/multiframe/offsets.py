@@ -67,7 +67,7 @@ class Offset(NamedTuple):
         clouds = clouds[:, *nearest].reshape(len(values), -1)
         spreads = np.ones(TERMS + known.size)
         spreads[:count] = np.linalg.norm(np.linalg.pinv(basis), axis=0)
-        found, errors = np.float32([np.hstack([terms, clouds]), noise / side * spreads])
+        found, errors = np.array([np.hstack([terms, clouds]), noise / side * spreads], np.float32)
         return cls(size, (known.shape[0], known.shape[1]), found, errors)
 
     def surface(self) -> Surface:

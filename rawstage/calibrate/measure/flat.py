@@ -10,7 +10,7 @@ from rawstage.calibrate.measure.emva import prnu
 from rawstage.calibrate.measure.strays import Sums, smooth_over_spots
 from rawstage.core.arrays import Floats, Mask
 from rawstage.core.capture import Capture, Levels
-from rawstage.core.cfa import GREEN, MONOCHROME, Cfa
+from rawstage.core.cfa import GREEN, MONOCHROME, Cfa, shows_color
 from rawstage.core.records import FULL_COUNT, Dark, Flat
 from rawstage.errors import CalibrationError, naming
 from rawstage.isp.sensor.matching import same_light_path
@@ -25,7 +25,6 @@ ENOUGH_COUNTS = 100  # for a color that a narrowband filter all but blocks
 MAX_CLIPPED = 0.01  # of the frame
 MAX_TEXTURE = 0.05
 MAX_GAIN = 16
-LEAST_COLOR = 0.02  # by which the sites of a mosaic differ
 
 DEAD_SIGMAS = 7
 DEAD_SHARE = 0.2
@@ -166,7 +165,7 @@ def _level_sites(light: Floats, cfa: Cfa) -> None:
     """So that a stacker's master serves any pattern: its own may be left out, or upside down."""
     sites = Cfa("RGGB") if cfa.is_monochrome else cfa
     levels = _middle(sites.planes(light))
-    if np.ptp(levels) > LEAST_COLOR * levels.max() or not cfa.is_monochrome:
+    if shows_color(levels) or not cfa.is_monochrome:
         for site, level in zip(sites.sites(), levels.clip(1e-9), strict=True):
             light[sites.pixels_of(site)] *= levels.max() / level
 

@@ -34,6 +34,7 @@ class Stack(NamedTuple):
     headerless: bool = False
     checked: bool = False  # for the blanks that a copy leaves
     role: str = ""  # light, dark, bias or flat, if the header says
+    stacked: bool = False  # the header says that it was made of several frames
 
 
 def checked_pixels(array: Pixels) -> Pixels:

@@ -13,7 +13,7 @@ import numpy as np
 
 from rawstage.core.arrays import Pixels
 from rawstage.core.capture import Capture, Metadata
-from rawstage.core.cfa import MONOCHROME, Cfa
+from rawstage.core.cfa import MONOCHROME, Cfa, shows_color
 from rawstage.core.identity import Camera
 from rawstage.core.records import Rig
 from rawstage.errors import FileError, InputError, extra
@@ -25,7 +25,7 @@ from rawstage.options import Overrides
 Header = Mapping[str, Any]
 
 _MAX_SCALED_VALUE = 16  # floats run to about 1 or to 65535; a flat can lift them well past 1
-_LEAST_COLOR = 0.02  # by which the sites of a mosaic differ
+_COUNTS = ("STACKCNT", "NCOMBINE", "NUMFRAME", "LIGH_CNT")  # of the frames in a stack
 _MAX_DENOMINATOR = 10**6
 _UNKNOWN_FILTER = "NoFilter"  # in a master whose frames named none
 _TEMPERATURES = (-200, 100)  # in °C; drivers with no thermometer write values beyond
@@ -61,7 +61,7 @@ def _pattern(header: Header) -> str:
 
 def _shows_pattern(plane: Pixels) -> bool:
     sites = [np.nanmedian(plane[row::2, column::2]) for row, column in np.ndindex(2, 2)]
-    return bool(np.ptp(sites) > _LEAST_COLOR * abs(max(sites)))
+    return shows_color(np.array(sites))
 
 
 def _white(header: Header, pixels: Pixels) -> float:
@@ -98,11 +98,14 @@ def _setting(header: Header, *keywords: str) -> str:
     return next(filter(None, (_text(header, keyword) for keyword in keywords)), "")
 
 
+def _is_stacked(header: Header) -> bool:
+    return "master" in _kind(header) or any((_number(header, each) or 0) > 1 for each in _COUNTS)
+
+
 def _is_processed(header: Header, pixels: Pixels, white: float) -> bool:
     """Cameras write whole counts, so floats near 1 are a stacker's, unless merely converted."""
-    stacked = "master" in _kind(header) or (_number(header, "STACKCNT", "NCOMBINE") or 0) > 1
     scaled = white == 1 and (not _kind(header) or pixels.max() > 1)
-    return bool(stacked or scaled or _text(header, "CALSTAT"))
+    return bool(_is_stacked(header) or scaled or _text(header, "CALSTAT"))
 
 
 def _rig(header: Header, processed: bool) -> Rig:
@@ -209,4 +212,4 @@ def fits_stack(file: BinaryIO, overrides: Overrides) -> Stack:
         return _capture(np.moveaxis(pixels, 0, -1) if is_rgb else pixels, header, overrides)
 
     length = image.shape[0] if cube and not is_rgb else 1
-    return Stack(length, capture, checked=True, role=_role(header))
+    return Stack(length, capture, checked=True, role=_role(header), stacked=_is_stacked(header))

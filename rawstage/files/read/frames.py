@@ -34,6 +34,7 @@ class Frame:
     index: int | None = None  # from 0; None where the file has only the one
     held: Pixels | Capture | None = field(default=None, compare=False)  # then `path` only names it
     role: str = ""  # as a `Stack` has it
+    stacked: bool = False  # likewise
 
     def __fspath__(self) -> str:
         return os.fspath(self.path)
@@ -79,7 +80,7 @@ def _frames_of(path: PathName, overrides: Overrides) -> list[Frame]:
     if stack is None:
         return [Frame(Path(path))]
     indexes = [None] if stack.length == 1 else range(stack.length)
-    return [Frame(Path(path), index, role=stack.role) for index in indexes]
+    return [Frame(Path(path), index, role=stack.role, stacked=stack.stacked) for index in indexes]
 
 
 def frame_count(path: PathName, overrides: Overrides) -> int:

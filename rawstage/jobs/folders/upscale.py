@@ -28,7 +28,7 @@ class _Enlargement(Job[Picture]):
         self, source: Path, loaded: Picture, target: Path, stamp: Stamp, replacing: bool
     ) -> Result:
         if self.options.prior:
-            from rawstage.jobs.merging.fusing import enlarge_by_prior
+            from rawstage.jobs.merging.picture_frames import enlarge_by_prior
 
             large, notes = enlarge_by_prior(source, loaded, self.options)
         else:

@@ -10,7 +10,7 @@ from rawstage.errors import InputError
 from rawstage.files import atomic
 from rawstage.files.protection import make_way
 from rawstage.files.write.report import drawn, figure
-from rawstage.jobs.merging.fusing import find_burst
+from rawstage.jobs.merging.finding import find_burst
 from rawstage.jobs.merging.material import MAX_FUSED
 from rawstage.multiframe.formation import Optics
 from rawstage.multiframe.limits import SCALES, Limit, largest_supported, limit

@@ -1,12 +1,11 @@
 """What merging needs of a burst, whether its frames are RAW files or finished pictures."""
 
-import functools
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypedDict, TypeVar
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -15,7 +14,8 @@ from rawstage.core.capture import MAX_PIXELS, check_megapixels
 from rawstage.core.regions import Region, Size, whole
 from rawstage.core.stage import Patch, Stage
 from rawstage.jobs.merging.prior import load_recognizer
-from rawstage.multiframe.burst import Burst, Exposure, Shot, Shots, Weights, align_burst
+from rawstage.jobs.merging.reading import Reader
+from rawstage.multiframe.burst import Burst, Exposure, Frames, Shot, Shots, Weights, align_burst
 from rawstage.multiframe.consensus import FEWEST_VOTERS, MOST_VOTERS, Consensus
 from rawstage.multiframe.formation import Optics
 from rawstage.multiframe.fusion import Fuse
@@ -25,13 +25,12 @@ from rawstage.multiframe.recognition import NOTE
 from rawstage.multiframe.stacking import BurstStack, Vote, nearest
 from rawstage.options import MergeOptions
 
+OUTPUT_SUFFIXES = (".tif", ".tiff", ".jpg", ".jpeg")
 MAX_RESULT_PIXELS = 4 * MAX_PIXELS
 FRAMES_SHARE = 0.8  # of the progress: registering and stacking them
 # Frames whose samples correct the stack, and so are held in memory. At a scale of 1 that gains
 # little, and nothing on the mean of more frames than this.
 MAX_FUSED, MAX_FUSED_UNENLARGED = 64, 16
-
-Read = TypeVar("Read")
 
 
 class FrameReport(TypedDict, total=False):
@@ -43,23 +42,16 @@ class FrameReport(TypedDict, total=False):
     weight: float  # its share of the result
 
 
-def _most_fused(options: MergeOptions) -> int:
+def most_fused(options: MergeOptions) -> int:
     return MAX_FUSED if options.scale > 1 else MAX_FUSED_UNENLARGED
 
 
-def remembering(
-    read: Callable[[int], Read], count: int, options: MergeOptions
-) -> Callable[[int], Read]:
-    """A few frames are read once. More are read each time, so that memory does not grow."""
-    return functools.lru_cache(count if count <= _most_fused(options) else 1)(read)
-
-
-def aligned(shots: Shots, count: int, tick: Callable[[], None], noise_guessed: bool) -> Burst:
-    return align_night(shots, count, tick) or align_burst(shots, count, tick, noise_guessed)
-
-
-def dimensions(size: Sequence[int]) -> str:
-    return f"{size[1]}×{size[0]}"
+def aligned(
+    reader: Reader[Any], shots: Shots, tick: Callable[[], None], noise_guessed: bool
+) -> Burst:
+    frames = Frames(shots, len(reader.frames), reader.can_read)
+    burst = align_night(frames, tick) or align_burst(frames, tick, noise_guessed)
+    return replace(burst, left_out=dict(sorted((burst.left_out | reader.left_out).items())))
 
 
 class Counter(Stage):

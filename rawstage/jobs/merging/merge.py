@@ -6,8 +6,9 @@ from typing import Any, TypedDict
 from rawstage.core.keywords import with_options
 from rawstage.errors import InputError
 from rawstage.files.protection import make_way, named_inputs
-from rawstage.jobs.merging.fusing import FITS_OUTPUTS, find_burst
+from rawstage.jobs.merging.finding import find_burst
 from rawstage.jobs.merging.material import FrameReport
+from rawstage.jobs.merging.raw_frames import FITS_OUTPUTS
 from rawstage.options import FrameSources, MergeOptions, PathName, build, format_named
 
 

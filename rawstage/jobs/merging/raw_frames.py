@@ -1,29 +1,25 @@
-"""The two kinds of burst, RAW frames and finished pictures: each is read, merged and written."""
+"""A burst of RAW frames: read, merged as linear camera RGB, developed and written."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-from rawstage.core.arrays import Pixels
 from rawstage.core.blur import Blur
 from rawstage.core.capture import Capture
 from rawstage.core.cfa import GREEN
 from rawstage.core.identity import camera_name, same_camera
-from rawstage.core.picture import Picture
 from rawstage.core.records import Noise
-from rawstage.core.regions import Region, Size
-from rawstage.core.stage import CLIPPED, Patch, Stage
-from rawstage.errors import FileError, InputError, naming
+from rawstage.core.regions import Size
+from rawstage.core.stage import Stage
+from rawstage.errors import InputError
 from rawstage.files import atomic
-from rawstage.files.discovery import PICTURE_SUFFIXES, existing_files, raw_suffixes
 from rawstage.files.metadata import catalog, privacy
 from rawstage.files.metadata.stamp import BURST, Stamp, stamped_notes
-from rawstage.files.read.bare import checked_pixels
-from rawstage.files.read.frames import Frame, frames_in, held_frames
-from rawstage.files.read.pictures import read_picture
+from rawstage.files.read.frames import Frame
 from rawstage.files.read.sources import read_capture
 from rawstage.files.write import fits
 from rawstage.isp.color.balance import Scale
@@ -33,16 +29,13 @@ from rawstage.isp.detail.restore import Restore
 from rawstage.isp.geometry import Resize
 from rawstage.isp.sensor import matching
 from rawstage.isp.sensor.noise import FROM_PICTURE, noise_of
-from rawstage.isp.sensor.saturation import nearly_clipped
-from rawstage.jobs.merging.material import Counter, Material, aligned, dimensions, remembering
+from rawstage.jobs.merging.material import OUTPUT_SUFFIXES, Counter, Material, aligned, most_fused
+from rawstage.jobs.merging.reading import Reader, dimensions, unlike
 from rawstage.jobs.output import write_output
-from rawstage.jobs.pictures import doubling, rendered, visible_color, write_enlarged
-from rawstage.jobs.preparation import open_plan, plan_with_masters
-from rawstage.multiframe.burst import Exposure, Shot, picture_noise
-from rawstage.multiframe.comparison import SAME_EXPOSURE
+from rawstage.jobs.preparation import plan_with_masters, with_measured_balance
+from rawstage.multiframe.burst import Exposure, Shot
 from rawstage.multiframe.recognition import NOTE
-from rawstage.options import FrameSources, MergeOptions, Paths, Purpose
-from rawstage.parsing import checked, frame_sources
+from rawstage.options import MergeOptions, Purpose
 from rawstage.pipeline.detail_choice import DetailChoice, automatic_cleaning
 from rawstage.pipeline.order import render, steps_for
 from rawstage.pipeline.plan import Plan
@@ -55,17 +48,7 @@ WIDEST_LATER_BLUR = 1.6  # in the result's pixels
 # Of a blur's variance. Told of no blur, enlarging keeps all the grain, for deblurring to raise.
 MOST_LATER = 0.95
 LEAST_MODELED_BLUR = 0.2  # in the frames' pixels; to fit the samples under less gains under 0.1 dB
-PICTURE_CLIPS = 0.98  # of white; higher than a sensor's limit, since these are codes on a curve
-OUTPUT_SUFFIXES = (".tif", ".tiff", ".jpg", ".jpeg")
 FITS_OUTPUTS = (".fits", ".fit", ".fts")
-PICTURE_OPTIONS = frozenset(
-    """scale prior blur threads overwrite no_location no_personal_data progress format
-    jpeg_quality""".split()
-)
-
-
-def _unlike(frame: Frame, what: str, theirs: object, first: Frame, ours: object) -> FileError:
-    return FileError(f"{frame}: another {what}: {theirs}, where {first.name} has {ours}")
 
 
 class RawFrames:
@@ -81,16 +64,17 @@ class RawFrames:
     def __init__(self, frames: list[Frame], options: MergeOptions) -> None:
         self.options = options
         self.counter = Counter(options.progress, len(frames))
-        self.plan = open_plan(frames[0], options)
         self.frames = frames
+        read = partial(read_capture, overrides=options.overrides)
+        self.captures = Reader(frames, read, most_fused(options))
+        self._start_from(self.captures.first())
         self.noises: dict[float | None, tuple[Noise, str]] = {}  # by ISO
         self.notes: dict[int, tuple[str, ...]] = {}  # on each frame's corrections
-        self.first = 0  # the frame that `plan` is of
-        self.plans = remembering(self._plan, len(frames), options)
+        self.plans = lru_cache(self.captures.room)(self._plan)
         guessed = self._noise(self.plan)[1] == FROM_PICTURE
-        burst = aligned(self._shot, len(frames), self.counter.tick, guessed)
-        if first := burst.exposures[0].index:
-            self.first, self.plan = first, open_plan(frames[first], options)
+        burst = aligned(self.captures, self._shot, self.counter.tick, guessed)
+        if burst.exposures[0].index != self.first:
+            self._start_from(burst.exposures[0].index)
 
         self.early_blur, self.later_blur = self._shared_blur()
         # The seeing differs from frame to frame, so no one blur fits the samples of stars.
@@ -101,6 +85,11 @@ class RawFrames:
         deviation = np.sqrt((noise.a[GREEN] * level + noise.b[GREEN]) / (4 * level + 0.01))
         names = [frame.name for frame in frames]
         self.material = Material(burst, self._shot, names, blur, float(deviation), linear=True)
+
+    def _start_from(self, index: int) -> None:
+        capture = self.captures(index)
+        self.first = index
+        self.plan: Plan = plan_with_masters(capture, with_measured_balance(self.options, capture))
 
     def _shared_blur(self) -> tuple[float, Blur]:
         """The sigma to undo while enlarging and fusing, and the blur to undo in the fused picture.
@@ -131,7 +120,7 @@ class RawFrames:
         if index == self.first:
             return self.plan
         plain = replace(self.options, linear=True, deblur=0, fix_chromatic_aberration=False)
-        plan = plan_with_masters(self._read(self.frames[index], self.frames[self.first]), plain)
+        plan = plan_with_masters(self._capture(index), plain)
         self.notes[index] = plan.corrections.notes
         aberration = self.plan.corrections.aberration
         return replace(plan, corrections=replace(plan.corrections, aberration=aberration))
@@ -149,20 +138,19 @@ class RawFrames:
         brightness = float(np.abs(plan.statistics.colors).mean())
         return Shot(samples, self._noise(plan)[0], brightness, plan.capture.cfa, steps.demosaic)
 
-    def _read(self, frame: Frame, first: Frame) -> Capture:
-        with naming(frame):
-            theirs = read_capture(frame, self.options.overrides)
-        ours = self.plan.capture
+    def _capture(self, index: int) -> Capture:
+        frame, first = self.frames[index], self.frames[self.first]
+        theirs, ours = self.captures(index), self.plan.capture
         if not same_camera(theirs.metadata.camera, ours.metadata.camera):
             names = [camera_name(each.metadata.camera) for each in (theirs, ours)]
-            raise _unlike(frame, "camera", names[0], first, names[1])
+            raise unlike(frame, "camera", names[0], first, names[1])
         if theirs.size != ours.size:
-            raise _unlike(frame, "size", dimensions(theirs.size), first, dimensions(ours.size))
+            raise unlike(frame, "size", dimensions(theirs.size), first, dimensions(ours.size))
         if theirs.cfa != ours.cfa:
-            raise _unlike(frame, "pattern", theirs.pattern, first, ours.pattern)
+            raise unlike(frame, "pattern", theirs.pattern, first, ours.pattern)
         filters = [each.metadata.rig.filter for each in (theirs, ours)]
         if all(filters) and matching.plain(filters[0]) != matching.plain(filters[1]):
-            raise _unlike(frame, "filter", filters[0], first, filters[1])
+            raise unlike(frame, "filter", filters[0], first, filters[1])
         return theirs
 
     def _demosaic(self, exposure: Exposure) -> Sequence[Stage]:
@@ -254,134 +242,3 @@ class RawFrames:
         frames = len(self.material.burst.exposures)
         with atomic.writing(target, options.overwrite) as file:
             fits.write_fits(file, pixels, tags, Stamp(BURST, "", notes), frames)
-
-
-class _MarkWhite(Stage):
-    """Gives a picture's codes, from 0 to 1, a clip mask."""
-
-    def apply(self, patch: Patch, region: Region) -> Patch:
-        white = nearly_clipped(patch.values.max(0, keepdims=True), 1, limit=PICTURE_CLIPS)
-        return Patch(region, patch.values, (white * np.uint8(CLIPPED)).repeat(3, 0))
-
-
-def _picture_of(frame: Frame) -> Picture:
-    if not isinstance(frame.held, np.ndarray):
-        return read_picture(frame.path)
-    pixels = checked_pixels(frame.held)
-    if pixels.dtype.kind != "f" and pixels.dtype not in (np.uint8, np.uint16):
-        raise InputError(f"a picture must hold uint8, uint16 or floats, not {pixels.dtype}")
-    return Picture(pixels.astype(np.float32) if pixels.dtype.kind == "f" else pixels)
-
-
-class PictureFrames:
-    """Merged on their own encoded values, and written at their own depth."""
-
-    @staticmethod
-    def check(options: MergeOptions, suffix: str) -> None:
-        if suffix not in (*OUTPUT_SUFFIXES, ".png"):
-            raise InputError("name the output .tif, .jpg or .png")
-        defaults = vars(MergeOptions())
-        for name, value in sorted(vars(options).items()):
-            if name not in PICTURE_OPTIONS and value != defaults[name]:
-                raise InputError(f"{name} is for RAW frames, not finished pictures")
-
-    def __init__(
-        self, frames: list[Frame], options: MergeOptions, first: Picture | None = None
-    ) -> None:
-        """`first` is the first file's picture, if that has been read already."""
-        self.options = options
-        self.counter = Counter(options.progress, len(frames))
-        with naming(frames[0]):
-            self.first = first or _picture_of(frames[0])
-        self.frames = frames
-        self.pictures = remembering(self._read, len(frames), options)
-        self.levels = [
-            float(np.abs(each.color[::4, ::4]).mean()) / each.white
-            for each in map(self.pictures, range(len(frames)))
-        ]
-        self.noise = picture_noise(self.first.color, self.first.white)
-        burst = aligned(self._shot, len(frames), self.counter.tick, noise_guessed=True)
-        deviation = burst.exposures[0].noise.b[GREEN] ** 0.5
-        names = [frame.name for frame in frames]
-        blur = options.blur or 0.0
-        self.material = Material(burst, self._shot, names, blur, deviation, linear=False)
-
-    def _shot(self, index: int) -> Shot:
-        picture = self.pictures(index)
-        color = visible_color(picture)
-        stages: list[Stage] = [Scale(np.array([1 / picture.white]))]
-        # Outside a bracket, white is more likely paper than clipping.
-        if max(self.levels) > SAME_EXPOSURE * min(self.levels) and color.dtype.kind == "u":
-            stages.append(_MarkWhite())
-        samples = Rendering(color, stages, threads=self.options.threads, channels=color.shape[2])
-        return Shot(samples, self.noise, self.levels[index])
-
-    def _read(self, index: int) -> Picture:
-        if index == 0:
-            return self.first
-        frame, first = self.frames[index], self.frames[0]
-        with naming(frame):
-            picture = _picture_of(frame)
-        theirs = picture.color.shape
-        ours = self.first.color.shape
-        if theirs[:2] != ours[:2]:
-            raise _unlike(frame, "size", dimensions(theirs), first, dimensions(ours))
-        if theirs[2] != ours[2]:
-            kinds = {1: "gray", 3: "color"}
-            raise _unlike(frame, "kind of picture", kinds[theirs[2]], first, kinds[ours[2]])
-        return picture
-
-    def merged(self) -> tuple[Pixels, list[str]]:
-        """The result's color, in the type of the first frame's, and notes."""
-        options = self.options
-        size = self.material.result_size(options.scale)
-        gains = np.ones(self.first.color.shape[2])
-        stack, fuse, notes = self.material.stacked(options, gains, self.counter.tick)
-        source: Pixels = stack.pixels
-        rows, columns, _ = source.shape
-        dtype = self.first.pixels.dtype
-        stages: list[Stage] = []
-        if options.scale > 1:
-            if dtype.kind == "u":  # which tells `doubling` that these are codes, not light
-                source = rendered(source, [], options.threads, np.dtype(np.uint16))
-            stages = [*doubling(source), Resize((2 * rows, 2 * columns), size)]
-        return rendered(source, [*stages, *fuse, self.counter], options.threads, dtype), notes
-
-    def write(self, target: Path) -> list[str]:
-        color, notes = self.merged()
-        notes = [*self.first.notes, *notes]
-        stamp = Stamp(BURST, "", stamped_notes(notes))
-        write_enlarged(self.first, color, target, stamp, self.options.overwrite, self.options)
-        return notes
-
-
-def _frames_in_files(paths: Paths, options: MergeOptions) -> tuple[bool, list[Frame]]:
-    """Whether they are RAW, and the frames. A RAW's own JPEG is not one."""
-    mosaics = raw_suffixes(bool(options.pattern))
-    files = existing_files(paths, mosaics | PICTURE_SUFFIXES)
-    raws = [each for each in files if each.suffix.lower() not in PICTURE_SUFFIXES - mosaics]
-    stems = {each.with_suffix("") for each in raws or files}
-    for each in files:
-        if each.with_suffix("") not in stems:
-            raise FileError(f"{each}: a finished picture cannot be merged with RAW frames")
-    return bool(raws), frames_in(raws, options.overrides) if raws else list(map(Frame, files))
-
-
-def find_burst(
-    paths: FrameSources, options: MergeOptions
-) -> tuple[type[RawFrames | PictureFrames], list[Frame]]:
-    """The kind of the frames, and the frames. Arrays of three colors are finished pictures."""
-    sources = checked("paths", paths, frame_sources)
-    frames = held_frames(sources)
-    are_raw = not all(np.shape(each)[2:] == (3,) for each in sources)
-    if not frames:
-        are_raw, frames = _frames_in_files(sources, options)
-    if not frames:
-        raise InputError("a burst needs at least one frame")
-    return RawFrames if are_raw else PictureFrames, frames
-
-
-def enlarge_by_prior(
-    path: Path, picture: Picture, options: MergeOptions
-) -> tuple[Pixels, list[str]]:
-    return PictureFrames([Frame(path)], options, picture).merged()
