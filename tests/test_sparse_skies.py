@@ -19,6 +19,7 @@ CRATERS = scene(*SIZE, blur=1.5)[..., 1]
 HOT = np.zeros(SIZE)
 _rng = np.random.default_rng(0)
 HOT.flat[_rng.choice(HOT.size, 150)] = 10 ** _rng.uniform(-2.5, -0.2, 150)
+HOT[:, 205] += 0.004  # too faint to tell by any one pixel
 
 
 def spot(y, x, row, column, peak, width=1.3):
@@ -148,6 +149,14 @@ def test_a_subject_is_found_after_a_meridian_flip(tmp_path, name, turns):
     _, result = merged(tmp_path, (seen(SUBJECTS[name], *each) + HOT for each in enumerate(turns)))
     assert misses(result).max() < 0.6
     assert turn_misses(result, turns).max() < 0.5
+
+
+@pytest.mark.parametrize("stops", [(0, -2, -4), (-4, 0, -2)])
+def test_the_sky_does_not_bias_a_bracket_of_the_moon(tmp_path, stops):
+    lights = (60 * (seen(moon(45), n) - SKY) + 0.002 for n in range(3))
+    _, result = merged(tmp_path, (a * 2.0**b for a, b in zip(lights, stops, strict=True)))
+    gains = [each["gain"] for each in result["each_frame"]]
+    assert gains == pytest.approx(2.0 ** np.subtract(stops[0], stops), rel=0.03)
 
 
 def test_a_frame_without_the_subject_is_left_out(tmp_path):

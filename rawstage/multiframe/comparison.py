@@ -120,7 +120,12 @@ def _gain(first: Overview, frame: Overview, usable: Mask, rough: float) -> float
     ours, theirs = (each.colors.mean(0)[usable] for each in (first, frame))
     if len(ours) < 2 * MIN_POINTS:
         return rough
-    level = 2 * np.sqrt(np.maximum(ours * rough * theirs, 0))
+    # Weighed by their noise, so that choosing the brighter half of an even sky favors neither.
+    our_noise, their_noise = (
+        each.a.mean() * max(np.median(values), 0) + each.b.mean() + 1e-20
+        for each, values in ((first, ours), (frame, theirs))
+    )
+    level = 2 * np.average([ours, rough * theirs], 0, [rough**2 * their_noise, our_noise])
     noise = np.sqrt(first.b.mean() + rough**2 * frame.b.mean())
     lit = (level >= max(np.median(level), 4 * noise)) & (ours > 0) & (theirs > 0)
     if lit.sum() < MIN_POINTS:

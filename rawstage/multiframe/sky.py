@@ -1,4 +1,4 @@
-"""A frame as one gray plane without its hot pixels, which stay put while the sky moves."""
+"""A frame as one gray plane without its hot pixels and lines, which stay put while the sky moves."""
 
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from rawstage.runtime.jit import helper, kernel
 LEAST_NOISE = 1e-6
 LEAST_SPILL = 0.05  # of a star's brightest pixel onto those next door, along both axes
 HOT_SIGMAS = 10  # a pixel that stands out by less could not pass for a star
+LINES = 200  # that are sampled
 FAR = 4  # pixels from a star's middle, where it is all but over
 
 
@@ -46,6 +47,16 @@ def _mend(gray: Floats, noise: float, hot: Floats) -> None:
                         gray[y, x] = near
 
 
+def _mend_columns(gray: Floats, apart: int, hot: Floats) -> None:
+    """In place: those that, in most rows, lie above or below both of their like on either side."""
+    rows = gray[:: max(len(gray) // LINES, 1)]
+    before, own, after = rows[:, : -2 * apart], rows[:, apart:-apart], rows[:, 2 * apart :]
+    rises = np.median(own - own.clip(np.minimum(before, after), np.maximum(before, after)), 0)
+    warm = np.flatnonzero(rises)
+    gray[:, warm + apart] -= rises[warm]
+    hot[:, warm + apart] += rises[warm]
+
+
 def sky_of(planes: Floats, side: int) -> Sky:
     """Of [channels, rows, columns], at least 2 · FAR each way. `side` is that of the pattern."""
     gray = planes.mean(0) if len(planes) > 1 else planes[0].copy()
@@ -53,8 +64,10 @@ def sky_of(planes: Floats, side: int) -> Sky:
         site = gray[row::side, column::side]
         site -= np.median(site[::8, ::8])
     # Third differences, since the median of first ones is as coarse as the counts.
-    lines = gray[:: max(len(gray) // 200, 1)]
+    lines = gray[:: max(len(gray) // LINES, 1)]
     noise = max(robust_sigma(np.diff(lines[:, :: side + 2], 3)) / 20**0.5, LEAST_NOISE)
     hot = np.zeros(gray.shape, np.float32)
+    _mend_columns(gray, max(side, 2), hot)
+    _mend_columns(gray.T, max(side, 2), hot.T)
     _mend(gray, noise, hot)
     return Sky(gray, noise, hot)

@@ -22,11 +22,13 @@ NARROWEST = 24  # no level of the pyramid has a shorter side
 LEAST_SIGMA = 1e-5
 MAX_TEXTURE = 0.35  # of an empty sky's detail, over a pixel's noise; white noise gives 0.13
 MAX_COARSE = 0.8  # of its detail at a quarter of the size, over that; white noise gives 0.4
+MAX_SPAN = 0.8  # of the width or the height, that a subject may take
 NOISE_SIGMAS = 3  # detail up to this is dropped
-SUBJECT_SIGMAS = 7
+SUBJECT_SIGMAS, SPAN_SIGMAS = 7, 5  # for a subject to be seen, and for a part of it
 FULL_VOTE = 5  # sigmas of detail, from which more contrast counts for no more
 DOUBT = 1.25  # how many times less the misfit must be, for a turn or a warp to be believed
 LEAST_MISFIT = 0.01  # and how much less again, for a warp or a half turn
+LARGE = 0.04  # of the frame: with so much detail, a warp has the benefit of the doubt
 MAX_MISFIT = 0.9  # unrelated pictures have 1
 
 
@@ -54,9 +56,11 @@ def _pyramid(gray: Floats) -> list[Floats]:
 
 
 def is_mostly_empty(sky: Sky) -> bool:
-    """Whether most of it has no fine detail but its noise."""
-    sigma = _Level.of(smoothed(sky.gray, HALF_SIZE_TAPS), sky=0.5).sigma
-    return sigma <= max(MAX_TEXTURE * sky.noise, LEAST_SIGMA)
+    """Whether most of it has no fine detail but its noise, and there is no landscape under that."""
+    detail, sigma = _Level.of(smoothed(sky.gray, HALF_SIZE_TAPS), sky=0.5)
+    seen = np.abs(detail) > SPAN_SIGMAS - NOISE_SIGMAS
+    span = max(seen.any(0).mean(), seen.any(1).mean())
+    return bool(sigma <= max(MAX_TEXTURE * sky.noise, LEAST_SIGMA) and span < MAX_SPAN)
 
 
 def _correlated(first: Floats, frame: Floats) -> tuple[Floats, float]:
@@ -114,7 +118,7 @@ class Subject(NamedTuple):
         return 1 - float(2 * np.sum(ours * theirs) / (np.sum(ours**2 + theirs**2) + 1e-9))
 
     def motion_of(self, gray: Floats, register: Callable[[bool], Motion]) -> Motion | None:
-        """A shift, unless `register` finds a motion that fits clearly better. None if none fits.
+        """The simplest that fits, of a shift and what `register` finds. None if none does.
 
         `register` is told whether to turn the frame over first, as after a meridian flip.
         """
@@ -136,14 +140,17 @@ class Subject(NamedTuple):
             return None
         full = register(flipped)
         shifted, rigid = self._simplified(detail, full)
-        motion, misfit = None, MAX_MISFIT
+        motion, misfit = None, np.inf
         # Far from a small subject, a turn or a warp that it hardly shows would be far off.
+        is_large = np.count_nonzero(self.detail) > LARGE * self.detail.size
         for rival, doubt, least in (
             (Motion.rigid(size, complex(*shift) * 2**self.depth), 1, 0),
             (shifted, 1, 0),
             (rigid, DOUBT, 0),
-            (full, DOUBT, LEAST_MISFIT),
+            (full, 1 / DOUBT, 0) if is_large else (full, DOUBT, LEAST_MISFIT),
         ):
             if doubt * (own := self._misfit(detail, rival)) + least < misfit:
                 motion, misfit = rival, own
-        return motion.turned_over() if motion and flipped else motion
+        if motion is None or misfit > MAX_MISFIT:
+            return None
+        return motion.turned_over() if flipped else motion
