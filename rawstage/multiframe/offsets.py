@@ -18,6 +18,7 @@ LEAST_TILE = 10  # of the thumbnail's pixels, so that a star is no cloud
 SIGMAS = 3  # by which a term or a tile must be off, for half of that to be believed
 CLIP_SIGMAS = 2  # of the step between neighbors: further from a tile's median is not sky
 TERMS = 6  # of a quadratic
+MEANS = np.array([0, 0, 0, 1, 1, 0]) / 3  # of all but its first, over the picture
 
 
 def tiles_of(planes: NDArray[Any], side: int) -> NDArray[Any]:
@@ -67,12 +68,16 @@ class Offset(NamedTuple):
         clouds = clouds[:, *nearest].reshape(len(values), -1)
         spreads = np.ones(TERMS + known.size)
         spreads[:count] = np.linalg.norm(np.linalg.pinv(basis), axis=0)
+        # The first term becomes the mean level, which is always matched.
+        terms[:, 0] += terms @ MEANS
+        spreads[0] = 1e-3
         found, errors = np.array([np.hstack([terms, clouds]), noise / side * spreads], np.float32)
         return cls(size, (known.shape[0], known.shape[1]), found, errors)
 
     def surface(self) -> Surface:
         """Without what may be only noise, since to take that off would leave the reference's."""
         believed = _believed(self.values, self.errors)
+        believed[:, 0] -= believed[:, :TERMS] @ MEANS
         clouds = believed[:, TERMS:].reshape(-1, *self.tiles)
         return Surface(self.size, believed[:, :TERMS], np.ascontiguousarray(clouds))
 

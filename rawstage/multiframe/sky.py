@@ -1,4 +1,4 @@
-"""A frame as one gray plane without its hot pixels and lines, which stay put while the sky moves."""
+"""A frame as one gray plane without hot pixels and lines, which stay put while the sky moves."""
 
 from typing import NamedTuple
 
