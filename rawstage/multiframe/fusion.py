@@ -34,7 +34,6 @@ CONTRAST_SHARES = (1.35, 0.4)
 NOISE_SHARES = (0.7, 0.5)
 UNENLARGED = 0.3  # what is left of the first at a scale of 1
 LEAST_ENLARGING = 0.02  # and of the second
-SOFTENED = 3  # times as far under a blur that is put back, which also smooths the correction
 NOISE_IN_SLOPE = 3.0  # the squared slope that noise alone rarely passes, over its variance
 # What a sample gets wrong, as shares of the local contrast: through the optics; in any frame but
 # the first through motion too; and through fine pixels being squares, at a scale of 1.
@@ -209,8 +208,6 @@ class Fuse(Stage):
         slope = np.sqrt(smoothed(np.einsum("kyx,kyx->yx", steps, steps) / len(steps), window))
         constraints = self._constraints(guess, slope * self.optics.scale)
         spreads = self._spreads(guess, slope, window)
-        if self.softening is not None:
-            spreads *= SOFTENED
         prior = DerivativePrior(None, spreads)
         result = solve(guess.values, *constraints, prior, ROUNDS, self.steps)
         if self.recognizer:
@@ -218,6 +215,7 @@ class Fuse(Stage):
             result = solve(result, *constraints, prior, ROUNDS, max(2 * self.steps, FULL_STEPS))
         values = np.empty((len(patch.values), *region.size), np.float32)
         if self.softening is not None:
+            # The correction goes back through the blur, as it would through the optics.
             change = np.array([smoothed(each, self.softening) for each in result - guess.values])
             result = sharp.values[guess.region.inside(sharp.region)] + change
         values[:] = result[region.inside(guess.region)] / gains
