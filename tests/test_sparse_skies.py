@@ -5,7 +5,7 @@ import pytest
 import tifffile
 from helpers import noisy, scene
 from PIL import Image
-from scipy import ndimage
+from scipy import ndimage, special
 from synthetic.dng import GAINS, mosaic_of, write_dng
 
 import rawstage
@@ -176,3 +176,89 @@ def test_gray_pictures_of_a_planet_on_black(tmp_path):
         codes = (255 * noisy(light, 2e-4, 0, seed=index)).round().clip(0, 255)
         Image.fromarray(np.uint8(codes)).save(tmp_path / f"{index}.png")
     assert misses(rawstage.merge(tmp_path, tmp_path / "out/a.png", scale=1)).max() < 0.3
+
+
+def test_an_empty_first_frame_gives_way_to_the_subject(tmp_path):
+    lights = (HOT + (seen(moon(35), 0) if n > 1 else SKY) for n in range(6))
+    picture, result = merged(tmp_path, lights)
+    assert result["notes"][:2] == [f"left out {n}.dng: it shows nothing" for n in (0, 1)]
+    middle = np.s_[90:130, 130:170]
+    assert picture[middle].mean() == pytest.approx(seen(moon(35), 0)[middle].mean(), rel=0.05)
+
+
+def test_a_plane_in_one_frame_is_not_the_subject_of_an_empty_sky(tmp_path):
+    plane = np.zeros(SIZE)
+    plane[100:104, 100:160] = 0.05
+    _, result = merged(tmp_path, (SKY + plane * (n == 2) for n in range(5)))
+    assert result["each_frame"][0]["weight"] > 0
+
+
+@pytest.mark.parametrize("radius", [6, 7, 8])
+def test_a_small_mottled_planet_keeps_all_its_frames(tmp_path, radius):
+    def mars(y, x):
+        return 0.3 * disk(y, x, radius) * (1 + 0.2 * np.sin(y / 2 + 1) * np.sin(x / 2))
+
+    assert misses(merged(tmp_path, (seen(mars, n) + HOT for n in range(8)))[1]).max() < 0.4
+
+
+def test_a_faint_tail_shows_which_way_a_bright_comet_is_up(tmp_path):
+    def bright(y, x):
+        coma = 0.1 / (1 + ((y - 110) ** 2 + (x - 150) ** 2) / 20)
+        return coma + 0.007 * np.exp(-((y - 110) ** 2) / 200 - abs(x - 180) / 40)
+
+    turns = [0, 0, 180, 180]
+    _, result = merged(tmp_path, (seen(bright, *each) for each in enumerate(turns)))
+    assert turn_misses(result, turns).max() < 2
+
+
+def test_a_crescent_that_fills_a_small_frame_is_turned_over(tmp_path):
+    def crescent(y, x):
+        return 0.5 * disk(y, x, 80) * (1 - disk(y, x + 35, 80))
+
+    turns = [0, 0, 180]
+    _, result = merged(tmp_path, (seen(crescent, *each) for each in enumerate(turns)))
+    assert turn_misses(result, turns).max() < 0.5
+
+
+def test_a_cosmic_ray_does_not_make_the_other_frames_seem_blurred(tmp_path):
+    lights = [seen(SUBJECTS["nebula"], n) for n in range(4)]
+    lights[0][109:112, 152:155] += 0.02
+    assert merged(tmp_path, lights)[1]["used"] == 4
+
+
+def lamps(y, x):
+    places = np.random.default_rng(1).uniform(20, np.subtract(SIZE, 20), (14, 2))
+    street = 0.004 * ndimage.map_coordinates(CRATERS, [y, x], mode="nearest")
+    return street + sum(spot(y, x, *place, 3, 1.6) for place in places)
+
+
+def candle(y, x):
+    wax = 0.1 * special.expit(12 - abs(x - 150)) * special.expit(y - 130) * np.exp((130 - y) / 30)
+    return 6 * np.exp(-(((y - 110) / 14) ** 4) - ((x - 150) / 5) ** 2) + wax
+
+
+@pytest.mark.parametrize("stops", [(0, -2, 2), (-3, 0, 3), (3, 0, -3)])
+@pytest.mark.parametrize("lights", [lamps, candle])
+def test_a_bracket_of_lights_in_the_dark(tmp_path, lights, stops):
+    frames = ((seen(lights, n) - SKY) * 2.0**stop for n, stop in enumerate(stops))
+    _, result = merged(tmp_path, frames)
+    gains = [each.get("gain") for each in result["each_frame"]]
+    assert gains == pytest.approx(2.0 ** np.subtract(stops[0], stops), rel=0.1)
+
+
+def test_a_long_night_leaves_out_a_frame_whose_stars_all_clip(tmp_path):
+    lights = (SKY + (seen(stars(4), n) - SKY) * (200 if n == 5 else 1) for n in range(17))
+    _, result = merged(tmp_path, lights)
+    assert result["notes"][0].startswith("left out 5.dng: its exposure cannot be measured")
+    assert result["used"] == 16
+
+
+def test_haze_is_measured_in_a_field_of_hundreds_of_clipped_stars(tmp_path):
+    rng, points = np.random.default_rng(0), np.zeros((720, 720))
+    places = 12 + 24 * np.indices((30, 30)) + rng.integers(-4, 5, (2, 30, 30))
+    points[*places] = rng.choice([100, 2], (30, 30)) * rng.uniform(0.5, 1, (30, 30))
+    field = ndimage.gaussian_filter(points, 1.4)
+    clearness = [1, 0.6, 0.8]
+    lights = (SKY + np.roll(field, 3 * n, 1) * each for n, each in enumerate(clearness))
+    gains = [each["gain"] for each in merged(tmp_path, lights)[1]["each_frame"]]
+    assert gains == pytest.approx(np.divide(1, clearness), rel=0.03)

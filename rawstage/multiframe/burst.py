@@ -42,8 +42,11 @@ LARGE = 2_000_000  # pictures with more pixels are registered at half size, as m
 FULL_SIZE_TAPS = gaussian_taps(0.8, 5)
 MAX_AT_ONCE = 4  # frames being registered, each of which takes memory
 BLURRED = "it is blurred"
+EMPTY = "it shows nothing"
+SAMPLED = 5  # frames, spread over the burst, that tell what it shows
 NOTHING_SEEN = "the frames show nothing to register them on, so none was moved"
 HOT_REACH = 3  # pixels, over which demosaicing spreads a hot pixel
+HOT_SHARE = 1 / 3  # of the frames, in which it must show
 COPY = "it is a copy of another frame"
 
 
@@ -289,11 +292,15 @@ class _Registrar:
         sky = sky if sky and subject.is_mostly_empty(sky) else None
         self.reference = _overview(first, sky)
         self.subject = subject.Subject.of(self.reference.colors.mean(0)) if sky else None
-        self.hot = sky.hot != 0 if sky else None  # in every frame so far
+        self.hot = (sky.hot != 0).astype(np.uint16) if sky else None  # in how many frames
         self.seen = {xxhash.xxh3_64_digest(self.reference.colors.data)}
         self.exposures: list[Exposure] = []
         self.noise_shares: list[float] = []
         self.left_out: dict[int, str] = {}
+
+    @property
+    def is_blind(self) -> bool:
+        return self.subject is not None and not self.subject.is_seen
 
     def compare(self, frames: Iterable[tuple[int, Shot]], darker: bool) -> None:
         """`darker` frames fill in the first one's highlights, for later ones to be held to."""
@@ -307,7 +314,7 @@ class _Registrar:
                 sky = None if self.hot is None else shot.sky()
                 overview = _overview(shot, sky)
                 if sky:
-                    self.hot &= sky.hot != 0
+                    self.hot += sky.hot != 0
                 digest = xxhash.xxh3_64_digest(overview.colors.data)
                 if digest in self.seen:
                     self.left_out[index] = COPY
@@ -334,12 +341,20 @@ class _Registrar:
         if self.hot is None or not self.hot.any():
             return exposures
         size = self.reference.clipped.shape
-        near = largest_nearby(self.hot, HOT_REACH)
+        # They do not show while the subject lies on them.
+        near = largest_nearby(self.hot >= max(HOT_SHARE * self.hot.max(), 2), HOT_REACH)
         cool = stretched(near, size, whole(size)) == 0
         return [
             replace(each, weights=Weights.of(replace(each.weights).plane * cool))
             for each in exposures
         ]
+
+
+def _others_see(frames: Frames, tick: Callable[[], None]) -> bool:
+    """Whether most frames show something. In a few, that may be a satellite."""
+    spread = np.unique(np.linspace(1, frames.total - 1, SAMPLED).astype(int)).tolist()
+    blind = [_Registrar(frames.shots(n), tick).is_blind for n in filter(frames.can_read, spread)]
+    return 2 * sum(blind) < len(blind)
 
 
 def align_burst(frames: Frames, tick: Callable[[], None], noise_guessed: bool) -> Burst:
@@ -350,11 +365,20 @@ def align_burst(frames: Frames, tick: Callable[[], None], noise_guessed: bool) -
     shots, indexes = frames.shots, frames.readable()
     start = next(indexes)
     first = shots(start)
-    exposures = [Exposure(start, Motion.none(first.size), 1.0, ALL_FITS, first.noise)]
+    own = Exposure(start, Motion.none(first.size), 1.0, ALL_FITS, first.noise)
     if frames.total == 1:
-        return Burst.of(exposures, {})
+        return Burst.of([own], {})
     if min(first.size) < MIN_SIDE:
         raise InputError(f"frames must be {MIN_SIDE} pixels or more each way")
+    registrar = _Registrar(first, tick)
+    empty = {}
+    if registrar.is_blind and _others_see(frames, tick):
+        while registrar.is_blind:
+            tick()
+            empty[start], start = EMPTY, next(indexes)
+            first = shots(start)
+            registrar = _Registrar(first, tick)
+    exposures = [replace(own, index=start, noise=first.noise)]
     darker = defaultdict[int, list[int]](list)  # by stops
 
     def as_bright() -> Iterator[tuple[int, Shot]]:
@@ -366,7 +390,6 @@ def align_burst(frames: Frames, tick: Callable[[], None], noise_guessed: bool) -
             else:
                 yield index, shot
 
-    registrar = _Registrar(first, tick)
     registrar.compare(as_bright(), darker=False)
     for stops in sorted(darker):
         registrar.compare(((index, shots(index)) for index in darker[stops]), darker=True)
@@ -376,5 +399,5 @@ def align_burst(frames: Frames, tick: Callable[[], None], noise_guessed: bool) -
         exposures = [replace(each, noise=each.noise.times(share)) for each in exposures]
     if len(exposures) > 1:
         exposures = registrar.without_hot_pixels(exposures)
-    blind = registrar.subject is not None and not registrar.subject.is_seen
-    return Burst.of(exposures, registrar.left_out, notes=[NOTHING_SEEN] * blind)
+    notes = [NOTHING_SEEN] * registrar.is_blind
+    return Burst.of(exposures, empty | registrar.left_out, notes=notes)

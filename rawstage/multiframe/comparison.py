@@ -18,6 +18,8 @@ from rawstage.runtime.jit import kernel
 TOE = np.float32(0.002)  # keeps the slope of the tones finite at black
 SAME_EXPOSURE = 1.1  # frames within this ratio are not a bracket
 MAX_GAIN = 2.0**14
+LIT_SIGMAS, WELL_LIT_SIGMAS = 4, 20  # above black
+LEAST_LIGHT = 1e-9
 MIN_OVERLAP = 0.2
 MIN_POINTS = 30  # for any statistic
 POINTS = 200_000  # at most, for statistics
@@ -32,6 +34,7 @@ MOVED = 0.03  # tones: an area that differs by this and by several times the usu
 MIN_GLOW = 0.03  # a gain that an offset changes by less stands alone
 NOISE_DOUBT = 4.0  # how far the variance that is seen may overrule that which is expected
 LOWER_QUARTILE = 0.1015  # of the square of a unit normal variable
+SPECK = 25  # times the other frame's squared Laplacian, past which one counts for no more
 LAPLACIAN_NOISE = 3.0  # the variance of an overview's Laplacian over its own, at most
 
 
@@ -86,10 +89,11 @@ def _tones(colors: Floats) -> Floats:
 
 
 def _rough_gain(first: Overview, frame: Overview) -> float:
-    """Before registration: from the brightest parts of the histograms that neither has clipped."""
+    """Before registration: from the brightest parts of the histograms that both have measured."""
     both = [each.thinned() for each in (first, frame)]
     unclipped = min(float(np.mean(each.clipped < TOUCHED)) for each in both)
-    shares = unclipped * np.linspace(0.7, 0.95, 6)
+    unlit = max(np.mean(each.colors.mean(0) < LIT_SIGMAS * each.b.mean() ** 0.5) for each in both)
+    shares = np.interp(np.linspace(0.7, 0.95, 6), [0, 1], [unlit * (unlit < unclipped), unclipped])
     ours, theirs = (np.quantile(each.colors.mean(0), shares).sum() for each in both)
     return float(np.clip(ours / theirs, 1 / MAX_GAIN, MAX_GAIN)) if min(ours, theirs) > 0 else 1.0
 
@@ -127,11 +131,14 @@ def _gain(first: Overview, frame: Overview, usable: Mask, rough: float) -> float
     )
     level = 2 * np.average([ours, rough * theirs], 0, [rough**2 * their_noise, our_noise])
     noise = np.sqrt(first.b.mean() + rough**2 * frame.b.mean())
-    lit = (level >= max(np.median(level), 4 * noise)) & (ours > 0) & (theirs > 0)
+    lit = level >= max(np.median(level), LIT_SIGMAS * noise)
     if lit.sum() < MIN_POINTS:
-        return 1.0
-    logs = np.log(ours[lit] / theirs[lit])
-    middle = np.median(logs)
+        return 1.0 if 0.5 < rough < 2 else rough
+    # What noise took below black still counts, or the darker frame would seem brighter.
+    logs = np.log(ours[lit].clip(LEAST_LIGHT) / theirs[lit].clip(LEAST_LIGHT))
+    # A dim sky tells little, however much of it there is.
+    weights = np.minimum(level[lit], WELL_LIT_SIGMAS * noise + LEAST_LIGHT)
+    middle = np.quantile(logs, 0.5, weights=weights, method="inverted_cdf")
     error = 4 * np.median(np.abs(logs - middle)) / np.sqrt(len(logs))
     if abs(middle) < max(3 * error, 0.003):
         return 1.0
@@ -225,9 +232,12 @@ def _sharpness(grays: list[Floats], usable: Mask, variances: list[Floats]) -> fl
     slopes, laplacians = zip(*map(_slope_and_laplacian, grays), strict=True)
     slope = np.add(*slopes)
     busy = usable & (slope >= np.quantile(slope[usable], 0.7))
-    ours, theirs = (np.mean(each[busy] ** 2) for each in laplacians)
     our_noise, their_noise = (LAPLACIAN_NOISE * each[busy].mean() for each in variances)
     floor = (our_noise + their_noise) / 2 + 1e-9
+    squares = np.array([each[busy] for each in laplacians]) ** 2
+    # A speck that only one of them has would outweigh a soft subject.
+    ours, theirs = np.minimum(squares, SPECK * (squares[::-1] + floor)).mean(1)
+    our_noise, their_noise = min(our_noise, ours), min(their_noise, theirs)
     return float(np.sqrt((theirs + our_noise + floor) / (ours + their_noise + floor)))
 
 

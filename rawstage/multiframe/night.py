@@ -10,19 +10,29 @@ import xxhash
 from rawstage.core.arrays import Floats, Mask
 from rawstage.core.estimation import robust_sigma
 from rawstage.core.regions import Size, whole
-from rawstage.multiframe.burst import ALL_FITS, BLURRED, COPY, Burst, Exposure, Frames, Shot
+from rawstage.multiframe.burst import (
+    ALL_FITS,
+    BLURRED,
+    COPY,
+    SAMPLED,
+    Burst,
+    Exposure,
+    Frames,
+    Shot,
+)
 from rawstage.multiframe.motion import Motion, grid, inside, warped
 from rawstage.multiframe.offsets import Offset, surfaces, tiles_of
-from rawstage.multiframe.stars import MIN_STARS, RADIUS, Stars, find_stars, match
+from rawstage.multiframe.stars import MIN_STARS, RADIUS, UNCLIPPED, Stars, find_stars, match
 
-SAMPLED = 5  # frames, spread over the night, that tell whether it is one
 THUMBNAIL = 256  # its longer side, at most
 CLEARER = 1.15  # than the first frame, for another to set the shape of the sky
-UNCLIPPED = 0.7  # of white
+SHORT = 16  # frames; more are no bracket
+MAX_CLIPPED_RATIO = 1.5  # of clipped stars' light, in frames that may be exposed alike
 MEASURED_STARS = 40
 MAX_WIDTH = 1.5  # of a frame's stars, over those of the typical frame
 NO_STARS = "it shows too few stars"
 OTHER_STARS = "its stars are not those of the other frames"
+CLIPPED = "its exposure cannot be measured, since the stars that it shares are clipped"
 ONE_STAR = "frames that share just one star were only shifted, since it shows no rotation"
 
 
@@ -60,9 +70,22 @@ def _survey(shot: Shot, doubted: bool = False) -> _Survey | None:
     return _Survey(stars, _thumbnail(planes, shot, step), step, sky.noise)
 
 
+def _unclipped(ours: Stars, theirs: Stars) -> Mask:
+    return np.maximum(ours.peaks, theirs.peaks) < UNCLIPPED
+
+
+def _too_clipped(ours: Stars, theirs: Stars, short: bool) -> bool:
+    """Most stars are faint. A few frames whose lights mostly clip are a photograph of lamps."""
+    count = int(_unclipped(ours, theirs).sum())
+    if short and len(ours.peaks) >= MIN_STARS:
+        return count < min(len(ours.peaks) / 2, MEASURED_STARS)
+    low, high = sorted(each.fluxes.sum() for each in (ours, theirs))
+    return count == 0 and high > MAX_CLIPPED_RATIO * low
+
+
 def _gain_and_width(ours: Stars, theirs: Stars) -> tuple[float, float]:
     """By aperture photometry, which neither the sky nor the seeing changes."""
-    usable = (np.maximum(ours.peaks, theirs.peaks) < UNCLIPPED) & (ours.fluxes * theirs.fluxes > 0)
+    usable = _unclipped(ours, theirs) & (ours.fluxes * theirs.fluxes > 0)
     chosen = np.flatnonzero(usable)[:MEASURED_STARS]
     if not len(chosen):
         return 1.0, 1.0
@@ -103,11 +126,13 @@ class _Reference:
         shared = inside(places, self.sky.shape[1:], -0.5)
         return gain * warped(frame.thumbnail, places) - self.sky, shared
 
-    def matched(self, index: int, frame: _Survey) -> _Match | str:
+    def matched(self, index: int, frame: _Survey, short: bool) -> _Match | str:
         found = match(self.first.stars, frame.stars, self.size)
         if found is None:
             return _unmatched(self.first, frame)
         motion, *stars = found
+        if _too_clipped(stars[0], stars[1], short):
+            return CLIPPED
         gain, width = _gain_and_width(*stars)
         # A model of the noise cannot tell the sky's light from an unknown black level.
         noise = self.noise.after(1 / gain).times((gain * frame.noise / self.first.noise) ** 2)
@@ -140,7 +165,7 @@ def align_night(frames: Frames, tick: Callable[[], None]) -> Burst | None:
     size = shots(next(frames.readable())).size
     if count < 2 or min(size) < 8 * RADIUS:
         return None
-    spread = np.unique(np.linspace(0, count - 1, SAMPLED if count > 16 else 3).astype(int))
+    spread = np.unique(np.linspace(0, count - 1, SAMPLED if count > SHORT else 3).astype(int))
     # Where one cannot be read, the next stands in.
     nearest = (next(filter(can_read, range(n, count)), None) for n in spread.tolist())
     surveys = ((n, _survey(shots(n), doubted=True)) for n in nearest if n is not None)
@@ -163,11 +188,11 @@ def align_night(frames: Frames, tick: Callable[[], None]) -> Burst | None:
         if reference is None and (flaw := _flaw(clearest, survey, size)):
             return flaw
         reference = reference or _Reference(survey, clearest, shots(index))
-        return reference.matched(index, survey)
+        return reference.matched(index, survey, count <= SHORT)
 
     results = {index: judged(index) for index in frames.readable()}
     matches = [each for each in results.values() if isinstance(each, _Match)]
-    if len(matches) < 2:
+    if len(matches) < 2 or (count <= SHORT and CLIPPED in results.values()):
         return None
     widest = max(MAX_WIDTH * np.median([each.width for each in matches]), matches[0].width)
     left_out = {index: each for index, each in results.items() if isinstance(each, str)}

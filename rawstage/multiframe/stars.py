@@ -25,6 +25,7 @@ DARK_SIGMAS, MAX_DARK = 3, 0.02  # stars only add light, so little of a sky's de
 FLAT = 4  # a variance at half size, past which a peak tells no place: a planet, or a clipped star
 MIN_STARS = 5  # for a pattern that cannot be chance
 MAX_STARS, MAX_PEAKS = 300, 2000
+UNCLIPPED = 0.7  # of white
 LEAST_STARLIGHT = 0.5  # of all that stands out, where there are fewer; the rest is another subject
 LEAST_ALONE = 0.4  # of a sky's brightest peaks; in photographs it is under 0.3
 MAX_TEXTURE = 0.5  # of an empty sky's detail, over a pixel's noise; white noise gives 0.15
@@ -125,9 +126,12 @@ def find_stars(frame: Sky, doubted: bool) -> Stars | None:
         return None
     if doubted and alone.sum() < MIN_STARS:
         light = half.sum(where=half > STAR_SIGMAS * sigma)
-        if stars.fluxes[alone].sum() < LEAST_STARLIGHT * light:
+        # A planet's disk would pass for a star in only some of the frames.
+        points = alone & (stars.fluxes < 2 * np.pi * FLAT * heights)
+        if stars.fluxes[points].sum() < LEAST_STARLIGHT * light:
             return None
-    return stars.only(np.flatnonzero(alone)[:MAX_STARS])
+    # In a rich field the brightest all clip, and tell neither the gain nor the focus.
+    return stars.only(alone & (np.cumsum(alone & (stars.peaks < UNCLIPPED)) <= MAX_STARS))
 
 
 def _pairs(places: Floats) -> tuple[Floats, Floats]:

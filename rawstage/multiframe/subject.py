@@ -27,7 +27,8 @@ NOISE_SIGMAS = 3  # detail up to this is dropped
 SUBJECT_SIGMAS, SPAN_SIGMAS = 7, 5  # for a subject to be seen, and for a part of it
 FULL_VOTE = 5  # sigmas of detail, from which more contrast counts for no more
 DOUBT = 1.25  # how many times less the misfit must be, for a turn or a warp to be believed
-LEAST_MISFIT = 0.01  # and how much less again, for a warp or a half turn
+LEAST_MISFIT = 0.01  # and how much less again, for a warp
+LEAST_FLIPS = (0.01, 0.04)  # and for a half turn: by the detail, and by the coarser votes
 LARGE = 0.04  # of the frame: with so much detail, a warp has the benefit of the doubt
 MAX_MISFIT = 0.9  # unrelated pictures have 1
 
@@ -63,6 +64,11 @@ def is_mostly_empty(sky: Sky) -> bool:
     return bool(sigma <= max(MAX_TEXTURE * sky.noise, LEAST_SIGMA) and span < MAX_SPAN)
 
 
+def _votes(detail: Floats) -> Floats:
+    """Limited, so that a faint tail counts beside a bright core."""
+    return np.tanh(detail / FULL_VOTE)
+
+
 def _correlated(first: Floats, frame: Floats) -> tuple[Floats, float]:
     """The shift that lays the frame on the first, and their correlation there."""
     shape = np.array([fft.next_fast_len(3 * side // 2, real=True) for side in first.shape])
@@ -86,8 +92,11 @@ class Subject(NamedTuple):
     @classmethod
     def of(cls, gray: Floats) -> "Subject | None":
         """Of a smooth picture. None if there is coarse detail all over it."""
-        levels = list(map(_Level.of, _pyramid(gray)))
-        if levels[:3][-1].sigma > max(MAX_COARSE * levels[0].sigma, LEAST_SIGMA):
+        planes = _pyramid(gray)
+        levels = list(map(_Level.of, planes))
+        # With its rim, which is most of the sky that a small frame has.
+        coarse = np.pad(planes[:3][-1], len(SURROUND) // 2, "reflect", reflect_type="odd")
+        if _Level.of(coarse).sigma > max(MAX_COARSE * levels[0].sigma, LEAST_SIGMA):
             return None
         details = [each.detail for each in levels]
         found = map(cls, details, range(len(details)), [*details[1:], details[-1]])
@@ -104,7 +113,7 @@ class Subject(NamedTuple):
     def _simplified(self, detail: Floats, motion: Motion) -> tuple[Motion, Motion]:
         """The shift, and the rigid motion, that are nearest to this one on the subject."""
         places = self._places(*np.nonzero(detail))
-        weights = np.tanh(detail[detail != 0] / FULL_VOTE) ** 2
+        weights = _votes(detail[detail != 0]) ** 2
         middle = complex(*np.subtract(motion.size, 1)) / 2
         own, moved = (each[0] + 1j * each[1] - middle for each in (places, motion(*places)))
         start, end = (np.average(each, weights=weights) for each in (own, moved))
@@ -114,7 +123,7 @@ class Subject(NamedTuple):
 
     def _misfit(self, detail: Floats, motion: Motion) -> float:
         places = (motion(*self._places(*grid(detail.shape))) + 0.5) / 2**self.depth - 0.5
-        ours, theirs = np.tanh(np.divide([warped(self.detail[None], places)[0], detail], FULL_VOTE))
+        ours, theirs = _votes(warped(self.detail[None], places)[0]), _votes(detail)
         return 1 - float(2 * np.sum(ours * theirs) / (np.sum(ours**2 + theirs**2) + 1e-9))
 
     def motion_of(self, gray: Floats, register: Callable[[bool], Motion]) -> Motion | None:
@@ -131,10 +140,11 @@ class Subject(NamedTuple):
             for each in (gray, gray[::-1, ::-1])
         ]
         found = [
-            [_correlated(self.detail, own[0]), _correlated(self.coarser, own[-1])] for own in both
+            [_correlated(self.detail, own[0]), _correlated(_votes(self.coarser), _votes(own[-1]))]
+            for own in both
         ]
         upright, turned = (np.array([1 - likeness for _, likeness in each]) for each in found)
-        flipped = bool(np.any(turned + LEAST_MISFIT < upright / 2))
+        flipped = bool(np.any(turned + LEAST_FLIPS < upright / 2))
         detail, shift = both[flipped][0], found[flipped][0][0]
         if not detail.any():
             return None
