@@ -176,3 +176,14 @@ def test_deblurring_raises_little_grain(tmp_path, blur):
     plain, deblurred = (merged(paths, deblur=amount, blur=blur)[0] for amount in (0, 1))
     wall = np.s_[20:120, 20:170, 1]
     assert deblurred[wall].std() < 1.25 * plain[wall].std()
+
+
+def test_edges_behind_a_soft_lens_beat_the_first_frame(tmp_path):
+    y, x = np.indices(TRUTH.shape[:2])
+    bars = np.where((x + y / 3) % 64 < 32, 0.6, 0.04)[..., None] * np.ones(3)
+    truth = np.where(y[..., None] < 200, bars, TRUTH)
+    soft = ndimage.gaussian_filter(truth, (2, 2, 0))
+    paths = burst(tmp_path, 6, noise=(2e-5, 1e-8), move=lambda _, n: shaken(soft, n))
+    first = rawstage.develop(paths[0], measure=True, upscale=2, deblur=1, blur=1) * GAINS
+    picture = merged(paths, deblur=1, blur=1)[0]
+    assert psnr(picture[:190], truth[:190]) > psnr(first[:190], truth[:190]) + 2.5

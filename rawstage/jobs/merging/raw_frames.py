@@ -45,6 +45,7 @@ CLEAN = 0.005  # with less noise than this in the stack, denoising gains nothing
 DENOISING = 1.4  # for frames that are to be enlarged, over the share of noise that stays
 COUNTED = 0.8  # of the frames, in effect, since not all have their full weight everywhere
 WIDEST_LATER_BLUR = 1.6  # in the result's pixels
+SPLIT_BLUR = 1.15  # left of a wider one; more would raise the grid that enlarging puts on edges
 # Of a blur's variance. Told of no blur, enlarging keeps all the grain, for deblurring to raise.
 MOST_LATER = 0.95
 LEAST_MODELED_BLUR = 0.2  # in the frames' pixels; to fit the samples under less gains under 0.1 dB
@@ -101,7 +102,8 @@ class RawFrames:
         blur = self.plan.detail.undone_blur
         if profile.sharpness and not profile.blurs and options.blur is options.deblur is None:
             blur = Blur.gaussian(profile.sharpness.blur)  # measured before lenses were told apart
-        most = 0 if options.prior else WIDEST_LATER_BLUR / options.scale
+        split = options.scale > 1 and blur.middle * options.scale > WIDEST_LATER_BLUR
+        most = 0 if options.prior else (SPLIT_BLUR if split else WIDEST_LATER_BLUR) / options.scale
         share = min(most / blur.middle, 1) ** 2 if blur.middle else 1
         share = min(share, MOST_LATER) if options.scale > 1 else share
         return blur.times(1 - share).middle, blur.times(share * options.scale**2)
