@@ -1,10 +1,8 @@
 """The demosaicing stage: a linear mosaic in, linear RGB at the same scale out."""
 
-import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rawstage.core.arrays import Floats, Gains, Integers
 from rawstage.core.cfa import Cfa
@@ -110,20 +108,6 @@ def _merge(
             _write_row(planes, left, rgb[color, y - top])
 
 
-@functools.lru_cache(256)
-def _copies(wanted: range, have: range, cfa: Cfa, axis: int) -> tuple[Integers, Integers]:
-    """Which of the wanted rows or columns are missing, and which of them each is to copy: of those
-    that there are, the nearest to its mirror image that has the same filters."""
-    missing = np.r_[wanted.start : have.start, have.stop : wanted.stop]
-    lines = np.arange(have.start, have.stop)
-    last = len(lines) - 1
-    mirrored = lines[last - abs(last - (missing - have.start) % (2 * last))]
-    filters = np.moveaxis(cfa.colors, axis, 0)
-    alike = (filters[:, None] == filters).all(2)[missing % cfa.side][:, lines % cfa.side]
-    nearest = lines[np.where(alike, abs(lines - mirrored[:, None]), np.inf).argmin(1)]
-    return missing - wanted.start, nearest - wanted.start
-
-
 class Demosaic(Stage):
     """Expects linear light, less black, and at least one whole square of the pattern. Measured
     samples pass unchanged, and nothing is clipped; white balance is left to later stages.
@@ -165,23 +149,16 @@ class Demosaic(Stage):
         side = self.cell.side
         return Region(top, left, bottom + (top - bottom) % side, right + (left - right) % side)
 
-    def extended(self, patch: Patch, region: Region) -> Patch:
-        if self.cfa.is_bayer or patch.region == region:
-            return super().extended(patch, region)
-        top, left, bottom, right = patch.region
-        rows, from_rows = _copies(range(region.top, region.bottom), range(top, bottom), self.cfa, 0)
-        columns, from_columns = _copies(
-            range(region.left, region.right), range(left, right), self.cfa, 1
-        )
-
-        def filled(array: NDArray[Any]) -> NDArray[Any]:
-            result = np.empty((len(array), *region.size), array.dtype)
-            result[patch.region.inside(region)] = array
-            result[:, :, columns] = result[:, :, from_columns]
-            result[:, rows] = result[:, from_rows]
-            return result
-
-        return patch.mapped(region, filled)
+    def stand_ins(self, missing: Integers, known: range, axis: int) -> Integers:
+        """The nearest to each one's mirror image that has the same filters."""
+        mirrored = super().stand_ins(missing, known, axis)
+        if self.cfa.is_bayer:
+            return mirrored
+        lines = np.arange(known.start, known.stop)
+        side = self.cfa.side
+        filters = np.moveaxis(self.cfa.colors, axis, 0)
+        alike = (filters[:, None] == filters).all(2)[missing % side][:, lines % side]
+        return lines[np.where(alike, abs(lines - mirrored[:, None]), np.inf).argmin(1)]
 
     def fill(self, patch: Patch, planes: Floats) -> None:
         _split(patch.values[0], self.cell.side, self._plane_gains, self.pedestal, planes)

@@ -149,8 +149,8 @@ class Partly(Stage):
     def needs(self, region: Region) -> Region:
         return self.denoise.needs(region)  # its model reaches further than a plain one
 
-    def extended(self, patch: Patch, region: Region) -> Patch:
-        return self.denoise.extended(patch, region)
+    def stand_ins(self, missing: Integers, known: range, axis: int) -> Integers:
+        return self.denoise.stand_ins(missing, known, axis)
 
     def apply(self, patch: Patch, region: Region) -> Patch:
         if self.plain is None:

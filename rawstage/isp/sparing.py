@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rawstage.core.arrays import Floats
+from rawstage.core.arrays import Floats, Integers
 from rawstage.core.cfa import GREEN
 from rawstage.core.regions import Region
 from rawstage.core.stage import Patch, Stage
@@ -20,6 +20,7 @@ AHEAD_IN_MOSAIC, AHEAD_IN_RGB = 2, 3
 LEAST_SPARED = 0.1  # of a block, or the halos cost more than is saved
 FAINTEST = 3.0  # levels of 255: the grain or texture in which two methods look alike
 DARKEST = 0.01  # of the light that models see: below this, a screen shows little more
+SHADOWS = 0.15  # of the same
 
 
 class Smooth(NamedTuple):
@@ -33,6 +34,12 @@ class Smooth(NamedTuple):
         """`gain` brings the light to where models expect it."""
         a = INNER_BRIGHT * (FAINTEST / 128) ** 2
         return cls(a / float(gain), a * DARKEST / float(gain) ** 2)
+
+    @classmethod
+    def at_any_exposure(cls, gain: float) -> "Smooth":
+        """And never by more than 5% of the light, so that lifted shadows show no difference."""
+        a, _ = cls.to_the_eye(gain)
+        return cls(a, -a * SHADOWS / float(gain))
 
 
 @helper
@@ -99,8 +106,8 @@ class Sparing(Stage):
     def needs(self, region: Region) -> Region:
         return self.costly.needs(region)
 
-    def extended(self, patch: Patch, region: Region) -> Patch:
-        return self.costly.extended(patch, region)
+    def stand_ins(self, missing: Integers, known: range, axis: int) -> Integers:
+        return self.costly.stand_ins(missing, known, axis)
 
     def _detailed(self, patch: Patch, region: Region) -> Region:
         rows, columns = region.size

@@ -33,7 +33,11 @@ Returned = TypeVar("Returned")
 SECONDS_TO_DECODE = 60  # and one more for each megabyte
 _SECONDS_TO_LEAVE = 2
 _KILLED = -9
-_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",
+    # One heap, in huge pages: what a thread frees, the next one reuses.
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.arena_max=1",
+}
 
 
 def _send(stream: IO[bytes], *message: object) -> None:

@@ -11,6 +11,7 @@ from rawstage.inference.cells import BAYER, QUAD, XTRANS, Cell
 from rawstage.isp.cut_noise import Uncut, cut_level
 from rawstage.isp.demosaic import Demosaic, Gray
 from rawstage.isp.denoise import NO_CLEANING, Cleaning, Denoise, DenoiseRgb, Partly
+from rawstage.isp.linearized import Linearized
 from rawstage.isp.noise_floor import NoiseFloor
 from rawstage.isp.sparing import Smooth, Sparing
 from rawstage.isp.statistics import Statistics
@@ -38,6 +39,21 @@ def model_name(cfa: Cfa, quality: Quality, denoises: bool) -> str:
     return quality
 
 
+def _demosaicer(
+    profile: Chosen, cfa: Cfa, quality: Quality, gains: Gains, floor: NoiseFloor
+) -> Stage:
+    """The smoother a part of a Bayer mosaic is, the less work it gets."""
+    name = model_name(cfa, quality, denoises=False)
+    model = profile.model(name)
+    stage: Stage = Demosaic(model, cfa, gains, floor)
+    if not cfa.is_bayer:
+        return stage
+    if name == "standard":
+        one_pass = Demosaic(profile.model("fast"), cfa, gains, floor)
+        stage = Sparing(stage, one_pass, Smooth.to_the_eye(gains[GREEN]))
+    return Sparing(stage, Linearized(model, cfa, gains), Smooth.at_any_exposure(gains[GREEN]))
+
+
 def demosaicers(
     profile: Chosen,
     cfa: Cfa | None,
@@ -54,13 +70,7 @@ def demosaicers(
             return []
         if cfa.is_monochrome:
             return [Gray()]
-        name = model_name(cfa, quality, denoises=False)
-        floor = NoiseFloor.of(statistics)
-        stage = Demosaic(profile.model(name), cfa, gains, floor)
-        if name != "standard":
-            return [stage]
-        one_pass = Demosaic(profile.model("fast"), cfa, gains, floor)
-        return [Sparing(stage, one_pass, Smooth.to_the_eye(gains[GREEN]))]
+        return [_demosaicer(profile, cfa, quality, gains, NoiseFloor.of(statistics))]
 
     if noise is None or not cleaning.strength:
         return plain()

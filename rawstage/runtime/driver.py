@@ -28,22 +28,6 @@ BLOCKS_AHEAD = 12  # for each thread
 _Step = tuple[Stage, Region, Region]  # with what it needs, and what it makes
 
 
-def _assemble(region: Region, parts: list[Patch]) -> Patch:
-    def join(name: str, neutral: int) -> Any:
-        pieces = [(part.region, a) for part in parts if (a := getattr(part, name)) is not None]
-        if not pieces:
-            return None
-        joined = np.empty((len(pieces[0][1]), *region.size), pieces[0][1].dtype)
-        if len(pieces) < len(parts):
-            joined.fill(neutral)
-        for place, piece in pieces:
-            shared = place.overlap(region)
-            joined[shared.inside(region)] = piece[shared.inside(place)]
-        return joined
-
-    return Patch(region, join("values", 0), join("clip_mask", 0), join("gain", 1))
-
-
 class _Segment:
     """Stages that run back to back on each block. This is the Python that threads take turns at."""
 
@@ -86,13 +70,18 @@ class _Segment:
     def make(self, region: Region, parts: list[Future[Patch]]) -> Patch:
         read, steps = self.route(region)
         if isinstance(self.source, _Segment):
-            patch = _assemble(read, [part.result() for part in parts])
+            _, needed, _ = steps[0]
+            patch = Patch.assembled(needed, [part.result() for part in parts])
         else:
             patch = Patch(read, self.source[:, *read.slices].astype(np.float32, order="C"))
+        known = read
         for stage, needed, made in steps:
             if patch.region != needed:
-                patch = stage.extended(patch, needed)
+                patch = Patch.assembled(needed, [patch])
+            if known != needed:
+                stage.fill_edges(patch, known)
             patch = stage.apply(patch, made)
+            known = made
         return patch
 
     def sources(self, region: Region) -> list[tuple["_Segment", Region]]:

@@ -73,6 +73,20 @@ def _byte_loop(finish: Finish, operands: int) -> RowKernel:
     start, add = accumulator(emit_byte_products, BYTE_GROUP, 1)
     widen = sumwise(emit_widened)
 
+    @helper
+    def run(cells: Floats, at: Integers, tap: int, own: Floats) -> tuple[Sums, int, Floats]:
+        """The pairs of the run from this tap on, the next tap, and the weights that follow."""
+        end = int(own[0])
+        pairs = start(own, BYTE_GROUP)
+        own = unchecked(own, 2 * BYTE_GROUP)
+        while True:
+            pairs = add(pairs, cells, at[tap], own, 0)
+            pairs = add(pairs, cells, at[tap + 1], own, BYTE_GROUP)
+            own = unchecked(own, 2 * BYTE_GROUP)
+            tap += 2
+            if tap == end:
+                return pairs, end, own
+
     def row(memory: Floats, at: Integers, width: int, weights: Floats, counts: Counts) -> None:
         taps = counts.taps
         groups = counts.groups
@@ -80,21 +94,12 @@ def _byte_loop(finish: Finish, operands: int) -> RowKernel:
             own = weights
             cells = unchecked(memory, x)
             for group in range(groups):
-                sums = start(own, 0)
-                own = unchecked(own, BYTE_GROUP)
-                tap = 0
+                pairs, tap, after = run(cells, at, 0, unchecked(own, BYTE_GROUP))
+                sums = widen(pairs, start(own, 0))
                 while tap < taps:
-                    end = int(own[0])
-                    pairs = start(own, BYTE_GROUP)
-                    own = unchecked(own, 2 * BYTE_GROUP)
-                    while True:
-                        pairs = add(pairs, cells, at[tap], own, 0)
-                        pairs = add(pairs, cells, at[tap + 1], own, BYTE_GROUP)
-                        own = unchecked(own, 2 * BYTE_GROUP)
-                        tap += 2
-                        if tap == end:
-                            break
+                    pairs, tap, after = run(cells, at, tap, after)
                     sums = widen(pairs, sums)
+                own = after
                 finish(memory, unchecked(at, taps + group * operands), x, sums, BYTE_GROUP, counts)
 
     return helper(row)

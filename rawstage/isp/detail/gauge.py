@@ -8,7 +8,7 @@ import numpy as np
 from rawstage.core.arrays import Floats, Gains, Integers, Pixels
 from rawstage.core.blur import NO_BLUR, outward
 from rawstage.core.records import Noise
-from rawstage.core.regions import Region
+from rawstage.core.regions import Region, whole
 from rawstage.core.stage import Patch, Stage
 from rawstage.inference.model import Model
 from rawstage.isp.detail.luma import Conditions, LumaModel, luma_of
@@ -61,6 +61,22 @@ def _chosen_corners(pixels: Pixels, ceiling: float) -> Integers:
     return np.concatenate([corners[rings == n][:SQUARES_A_RING] for n in range(len(RINGS) + 1)])
 
 
+def _patch_at(top: int, left: int) -> Region:
+    return Region(top, left, top + PATCH, left + PATCH)
+
+
+def _sheet(corrected: Rendering, corners: Integers) -> tuple[Floats, Integers]:
+    """The patches side by side, and their corners there. A small frame is less work whole."""
+    frame = whole(corrected.shape)
+    if frame.area <= len(corners) * PATCH**2:
+        return np.moveaxis(corrected.region(frame).values, 0, -1), corners
+    patches = [corrected.region(_patch_at(*corner)).values for corner in corners.tolist()]
+    patches += patches[:1] * (-len(patches) % ACROSS)
+    rows = [np.concatenate(patches[n : n + ACROSS], 2) for n in range(0, len(patches), ACROSS)]
+    spots = PATCH * np.column_stack(np.divmod(np.arange(len(corners)), ACROSS))
+    return np.moveaxis(np.concatenate(rows, 1), 0, -1), spots
+
+
 def read_blur(
     corrected: Rendering,
     ceiling: float,
@@ -74,17 +90,10 @@ def read_blur(
     if min(size) < PATCH:
         return NO_READINGS
     corners = _chosen_corners(corrected.source, ceiling)
-    patches = [
-        corrected.region(Region(y, x, y + PATCH, x + PATCH)).values for y, x in corners.tolist()
-    ]
-    patches += patches[:1] * (-len(patches) % ACROSS)
-    rows = [np.concatenate(patches[n : n + ACROSS], 2) for n in range(0, len(patches), ACROSS)]
-    sheet = np.moveaxis(np.concatenate(rows, 1), 0, -1)
-
+    sheet, spots = _sheet(corrected, corners)
     gauge = _Verdicts(LumaModel(model, Conditions(gains, noise, NO_BLUR, sheet.shape[:2])))
     said = Rendering(sheet, [*demosaicing, gauge], threads=corrected.threads, channels=1).array()
-    squares = said.reshape(-1, PATCH, ACROSS, PATCH).swapaxes(1, 2).reshape(-1, PATCH, PATCH)
-    squares = squares[: len(corners), RIM:-RIM, RIM:-RIM]
+    squares = np.array([said[_patch_at(*spot).grown(-RIM).slices] for spot in spots.tolist()])
     cells = WINDOW // SIDE
     windows = squares.reshape(-1, 2, cells, SIDE, 2, cells, SIDE).transpose(0, 1, 4, 3, 6, 2, 5)
     widths, doubts = pooled_widths(np, windows.reshape(-1, SIDE**2, cells, cells))

@@ -8,9 +8,9 @@ import numpy as np
 
 from rawstage.core.arrays import Floats, Real
 from rawstage.core.regions import Size
-from rawstage.inference.kernels.rows import interleave
 from rawstage.isp.detail.told import LUMA
 from rawstage.runtime.jit import helper, kernel, lean_kernel
+from rawstage.runtime.vectors import LANES, load, store
 
 DARK = Real(0.02)  # of luma: far below this, color is added to luma in place of scaling with it
 REACH = 2  # pixels
@@ -23,95 +23,56 @@ _RED, _GREEN, _BLUE = LUMA
 _TO_RGB = np.array([[1, 1, 0], [1, -_RED / _GREEN, -_BLUE / _GREEN], [1, 0, 1]], np.float32)
 
 
+@helper
+def _chroma_row(rgb: Floats, gains: Floats, luma: Floats, y: int, chroma: Floats) -> None:
+    """Here and below, chroma is [2, rows, columns], and may be a ring of the last few rows."""
+    red, blue, level = rgb[0, y], rgb[2, y], luma[y]
+    redness, blueness = chroma[0, y % chroma.shape[1]], chroma[1, y % chroma.shape[1]]
+    red_gain, blue_gain = gains[0], gains[2]
+    for x in range(len(level)):
+        scale = Real(1) / (abs(level[x]) + DARK)
+        redness[x] = (red[x] * red_gain - level[x]) * scale
+        blueness[x] = (blue[x] * blue_gain - level[x]) * scale
+
+
 @kernel
 def chroma_of(rgb: Floats, gains: Floats, luma: Floats) -> Floats:
-    """[2, rows, columns]"""
     chroma = np.empty((2, *luma.shape), np.float32)
     for y in range(len(luma)):
-        red, blue, level = rgb[0, y], rgb[2, y], luma[y]
-        redness, blueness = chroma[0, y], chroma[1, y]
-        for x in range(len(level)):
-            scale = Real(1) / (abs(level[x]) + DARK)
-            redness[x] = (red[x] * gains[0] - level[x]) * scale
-            blueness[x] = (blue[x] * gains[2] - level[x]) * scale
+        _chroma_row(rgb, gains, luma, y, chroma)
     return chroma
 
 
 @helper
-def _luma_row(estimate: Floats, y: int, first: int, row: Floats) -> None:
-    """Row `y` of the sites, from the cell `first` on."""
-    if estimate.shape[1] == 4:
-        cells = estimate[y // 2]
-        interleave(cells[y % 2 * 2, first:], cells[y % 2 * 2 + 1, first:], row)
-        return
-    cells = estimate[y // 4]
-    site = y % 4 * 4
-    a, b = cells[site, first:], cells[site + 1, first:]
-    c, d = cells[site + 2, first:], cells[site + 3, first:]
-    for x in range(len(row) // 4):
-        row[4 * x] = a[x]
-        row[4 * x + 1] = b[x]
-        row[4 * x + 2] = c[x]
-        row[4 * x + 3] = d[x]
+def _halved_row(restored: Floats, y: int, row: Floats) -> None:
+    above, below = restored[2 * y], restored[2 * y + 1]
+    for x in range(len(above) // 2):
+        row[x] = (above[2 * x] + above[2 * x + 1] + below[2 * x] + below[2 * x + 1]) * Real(0.25)
 
 
 @helper
-def _gain_row(
-    estimate: Floats, y: int, first: int, luma: Floats, room: Floats, row: Floats
+def _follow_row(
+    restored: Floats, luma: Floats, chroma: Floats, y: int, rim: int, result: Floats
 ) -> None:
-    """How much luma each pixel of the patch's row `y` has gained, from the cell `first` on."""
-    if estimate.shape[1] == 4:
-        _luma_row(estimate, y, first, row)
-    else:
-        above, below = room[0, : 2 * len(row)], room[1, : 2 * len(row)]
-        _luma_row(estimate, 2 * y, first, above)
-        _luma_row(estimate, 2 * y + 1, first, below)
-        for x in range(len(row)):
-            row[x] = (above[2 * x] + above[2 * x + 1] + below[2 * x] + below[2 * x + 1]) * Real(
-                0.25
-            )
-    for x in range(len(row)):
-        row[x] -= luma[x]
-
-
-@lean_kernel
-def _follow(
-    estimate: Floats, luma: Floats, chroma: Floats, rim: int, room: Floats, result: Floats
-) -> None:
-    count = luma.shape[1] - 2 * rim
-    gained, down, across = room[2, :count], room[3, :count], room[4, :count]
-    for y in range(rim, len(luma) - rim):
-        above, own, below = luma[y - 1, rim:], luma[y, rim - 1 :], luma[y + 1, rim:]
-        _gain_row(estimate, y, rim // 2, own[1:], room, gained)
-        for x in range(count):
-            level = abs(own[x + 1]) + DARK
-            steepness = (below[x] - above[x]) ** 2 + (own[x + 2] - own[x]) ** 2
-            gained[x] /= steepness + FAINT_SLOPE * level * level
-        for x in range(count):
-            down[x] = gained[x] * (below[x] - above[x])
-        for x in range(count):
-            across[x] = gained[x] * (own[x + 2] - own[x])
-        for plane in range(2):
-            above, own, below = (
-                chroma[plane, y - 1, rim:],
-                chroma[plane, y, rim - 1 :],
-                chroma[plane, y + 1, rim:],
-            )
-            row = result[plane, y, rim:]
-            for x in range(count):
-                row[x] = (
-                    own[x + 1] + down[x] * (below[x] - above[x]) + across[x] * (own[x + 2] - own[x])
-                )
-
-
-def followed(estimate: Floats, luma: Floats, chroma: Floats, rim: int) -> Floats:
-    """The chroma from where each pixel's new luma lay on its edge, valid but for an even `rim`.
+    """The chroma from where each pixel's `restored` luma lay on its edge.
 
     An edge between two colors is then as steep in both, and gets no gray outline.
     """
-    result = np.empty_like(chroma)
-    _follow(estimate, luma, chroma, rim, np.empty((5, 2 * luma.shape[1]), np.float32), result)
-    return result
+    above, own, below = luma[y - 1], luma[y], luma[y + 1]
+    upper, middle, lower = (y - 1) % len(chroma[0]), y % len(chroma[0]), (y + 1) % len(chroma[0])
+    row = y % len(result[0])
+    for x in range(rim, len(own) - rim, LANES):
+        down = load(below, x) - load(above, x)
+        across = load(own, x + 1) - load(own, x - 1)
+        level = abs(load(own, x)) + DARK
+        steepness = down * down + across * across + FAINT_SLOPE * level * level
+        gained = (load(restored, x) - load(own, x)) / steepness
+        for plane in range(2):
+            line = chroma[plane, middle]
+            rise = load(chroma[plane, lower], x) - load(chroma[plane, upper], x)
+            step = load(line, x + 1) - load(line, x - 1)
+            moved = load(line, x) + gained * down * rise + gained * across * step
+            store(result[plane, row], x, moved)
 
 
 @helper
@@ -119,9 +80,11 @@ def _doubled_row(plane: Floats, y: int, left: int, line: Floats, row: Floats) ->
     """Row `y` of the doubled plane, from the small pixel `left` on. `line` is room to work in."""
     way = 1 if y % 2 else -1
     start = left - REACH
-    own = plane[y // 2, start:]
-    ahead, behind = plane[y // 2 + way, start:], plane[y // 2 - way, start:]
-    beyond, before = plane[y // 2 + 2 * way, start:], plane[y // 2 - 2 * way, start:]
+    middle, count = y // 2, len(plane)
+    own = plane[middle % count, start:]
+    ahead, behind = plane[(middle + way) % count, start:], plane[(middle - way) % count, start:]
+    beyond = plane[(middle + 2 * way) % count, start:]
+    before = plane[(middle - 2 * way) % count, start:]
     for x in range(len(row) // 2 + 2 * REACH):
         line[x] = own[x] + NEAR * (ahead[x] - behind[x]) + FAR * (beyond[x] - before[x])
     for x in range(len(row) // 2):
@@ -139,28 +102,74 @@ def _color_row(luma: Floats, redness: Floats, blueness: Floats, terms: Floats, r
         row[x] = of_luma * luma[x] + chroma * (abs(luma[x]) + DARK)
 
 
-@lean_kernel
-def _recolor(
-    estimate: Floats, chroma: Floats, terms: Floats, rim: int, room: Floats, rgb: Floats
+@helper
+def _color_rows(
+    restored: Floats,
+    chroma: Floats,
+    terms: Floats,
+    scale: int,
+    rim: int,
+    y: int,
+    room: Floats,
+    rgb: Floats,
 ) -> None:
-    _, rows, columns = rgb.shape
-    scale = 1 if estimate.shape[1] == 4 else 2
-    luma = room[0, : -(-columns // (2 * scale)) * 2 * scale]
-    for y in range(rows):
-        _luma_row(estimate, scale * rim + y, rim // 2, luma)
+    """Those of `rgb` that come of the patch's row `y`. It starts `rim` pixels into the patch."""
+    columns = rgb.shape[2]
+    for line in range(scale * y, scale * (y + 1)):
         if scale == 1:
-            redness, blueness = chroma[0, rim + y, rim:], chroma[1, rim + y, rim:]
+            row = y % chroma.shape[1]
+            redness, blueness = chroma[0, row, rim:], chroma[1, row, rim:]
         else:
-            redness, blueness = room[1, :columns], room[2, :columns]
-            _doubled_row(chroma[0], 2 * rim + y, rim, room[3], redness)
-            _doubled_row(chroma[1], 2 * rim + y, rim, room[3], blueness)
+            redness, blueness = room[0, :columns], room[1, :columns]
+            _doubled_row(chroma[0], line, rim, room[2], redness)
+            _doubled_row(chroma[1], line, rim, room[2], blueness)
+        luma = restored[line, scale * rim :]
         for color in range(3):
-            _color_row(luma, redness, blueness, terms[color], rgb[color, y])
+            _color_row(luma, redness, blueness, terms[color], rgb[color, line - scale * rim])
 
 
-def recolored(estimate: Floats, chroma: Floats, gains: Floats, rim: int, size: Size) -> Floats:
-    """RGB of this size, from `rim` pixels into the patch on. `estimate` is [row, site, column]."""
+@kernel
+def recolored(doubled: Floats, chroma: Floats, rim: int, size: Size) -> Floats:
+    """RGB of this size, from `rim` small pixels on, with luma of twice the chroma's size."""
     rgb = np.empty((3, *size), np.float32)
-    room = np.empty((4, size[1] + 4 * REACH), np.float32)
-    _recolor(estimate, chroma, _TO_RGB / gains[:, None], rim, room, rgb)
+    room = np.empty((3, doubled.shape[1]), np.float32)
+    for y in range(rim, rim + size[0] // 2):
+        _color_rows(doubled, chroma, _TO_RGB, 2, rim, y, room, rgb)
+    return rgb
+
+
+@lean_kernel
+def _follow(
+    restored: Floats,
+    luma: Floats,
+    seen: Floats,
+    gains: Floats,
+    terms: Floats,
+    rim: int,
+    rings: Floats,
+    rgb: Floats,
+) -> None:
+    """Row by row, so that no chroma leaves the cache."""
+    scale = len(restored) // len(luma)
+    reach = REACH * (scale - 1)
+    chroma, moved, room = rings[0], rings[1], rings[2, 0]
+    first = rim - reach
+    for y in range(first - 2, rim + rgb.shape[1] // scale + reach):
+        _chroma_row(seen, gains, luma, y + 1, chroma)
+        if y < first:
+            continue
+        if scale == 2:
+            _halved_row(restored, y, room[0])
+        _follow_row(restored[y] if scale == 1 else room[0], luma, chroma, y, first, moved)
+        if y - reach >= rim:
+            _color_rows(restored, moved, terms, scale, rim, y - reach, room, rgb)
+
+
+def followed(
+    restored: Floats, luma: Floats, seen: Floats, gains: Floats, rim: int, size: Size
+) -> Floats:
+    """RGB of this size, from `rim` pixels into the patch on, with the color that was `seen`."""
+    rgb = np.empty((3, *size), np.float32)
+    rings = np.zeros((3, 2, 2 * REACH + 1, restored.shape[1] + LANES), np.float32)
+    _follow(restored, luma, seen, gains, _TO_RGB / gains[:, None], rim, rings, rgb)
     return rgb

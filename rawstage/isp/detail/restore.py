@@ -2,17 +2,16 @@
 
 import numpy as np
 
-from rawstage.core.arrays import Floats, Gains
+from rawstage.core.arrays import Floats, Gains, Integers
 from rawstage.core.regions import Region, Size
 from rawstage.core.stage import Patch
 from rawstage.inference.engine import engine_for
-from rawstage.inference.kernels.rows import expand_planes
 from rawstage.inference.model import Model
 from rawstage.inference.reference import compress, expand
 from rawstage.isp.detail.constraint import BICUBIC, BOX, back_projected, reach_of
-from rawstage.isp.detail.luma import SITES, Conditions, LumaModel, luma_of, split
+from rawstage.isp.detail.luma import SITES, Conditions, LumaModel, joined, luma_of, split
 from rawstage.isp.detail.recolor import REACH, chroma_of, followed, recolored
-from rawstage.isp.detail.undershoot import limit_undershoot
+from rawstage.isp.detail.undershoot import RIM, within_floors
 from rawstage.isp.statistics import INNER_BRIGHT
 from rawstage.isp.tiling import SIDE, OnCells
 
@@ -33,20 +32,16 @@ class Restore(OnCells):
     def __init__(self, model: Model, conditions: Conditions) -> None:
         self.model = LumaModel(model, conditions)
         self.keeps_light = model.cell.scale == 2 and not conditions.blur.widths.any()
-        self.reach = REACH if model.cell.scale == 2 else 0  # of the filter that enlarges chroma
-        super().__init__(self.model.engine, model.cell.scale, self.reach)
+        reach = REACH if model.cell.scale == 2 else 0  # of the filter that enlarges chroma
+        reach += max(RIM - SIDE * self.model.engine.halo, 0)
+        super().__init__(self.model.engine, model.cell.scale, reach)
 
     def apply(self, patch: Patch, region: Region) -> Patch:
         gains = self.model.gains
         luma = luma_of(patch.values, gains)
         estimate = self.model.run(luma, patch)
-        rows, columns = (length // SIDE for length in luma.shape)
-        expand_planes(estimate[:rows], columns, np.ones(estimate.shape[1], np.float32))
-        limit_undershoot(estimate, luma)
-        chroma = followed(
-            estimate, luma, chroma_of(patch.values, gains, luma), self.halo - self.reach
-        )
-        rgb = recolored(estimate, chroma, gains, self.halo, region.size)
+        restored = within_floors(estimate, luma)
+        rgb = followed(restored, luma, patch.values, gains, self.halo, region.size)
         if self.keeps_light:
             rgb = back_projected(rgb, self.small(patch, region), BOX)
         return self.finished(patch, region, rgb)
@@ -61,9 +56,10 @@ class EnlargePicture(OnCells):
         self.gains = (gains * PICTURE_BRIGHT / INNER_BRIGHT).astype(np.float32)[:, None, None]
         super().__init__(self.engine, 2, 2 * _REACH + SIDE)
 
-    def extended(self, patch: Patch, region: Region) -> Patch:
+    def stand_ins(self, missing: Integers, known: range, axis: int) -> Integers:
         """About the picture's edge, not its outermost pixels, since there is no pattern to keep."""
-        return patch.padded(region, "symmetric")
+        turned = (missing - known.start) % (2 * len(known))
+        return known.start + np.minimum(turned, 2 * len(known) - 1 - turned)
 
     def _view(self, luma: Floats, chroma: Floats, phase: tuple[int, int], size: Size) -> Floats:
         """Of this size, with the cells laid from so many pixels down and right."""
@@ -76,7 +72,8 @@ class EnlargePicture(OnCells):
         estimate = self.engine.run(rows, columns)
         colors = np.ascontiguousarray(chroma[:, *part])
         rim = self.halo - 2 * _REACH - SIDE
-        wide = recolored(estimate, colors, _UNIT_GAINS, rim, (size[0] + 4, size[1] + 4))
+        doubled = joined(estimate, rows, columns)
+        wide = recolored(doubled, colors, rim, (size[0] + 4, size[1] + 4))
         return wide[:, 2 * (SIDE - down) :, 2 * (SIDE - right) :][:, : size[0], : size[1]]
 
     def apply(self, patch: Patch, region: Region) -> Patch:

@@ -8,43 +8,60 @@ that is seen around it. A star itself gets no dimmer at its peak.
 import numpy as np
 
 from rawstage.core.arrays import Floats
-from rawstage.runtime.jit import lean_kernel
-from rawstage.runtime.vectors import LANES, load, maximum, minimum, splat, store
+from rawstage.inference.kernels.rows import expand_row
+from rawstage.isp.detail.luma import join_row
+from rawstage.isp.tiling import SIDE
+from rawstage.runtime.jit import helper, kernel
+from rawstage.runtime.vectors import LANES, Vector, load, maximum, minimum, splat, store
 
 REACH = 3  # pixels, to the dark side of an edge
 BANKS = 2  # pixels, to those of a valley
+RIM = REACH + 3  # rows: three of the narrowest patch hold the widest vector
 # Both grow where pixels are enlarged, and finer detail comes out.
 LEEWAY = 0.15  # of the dark side's light
 DEEPENING = 3  # how many times its depth a valley may fall further
 
 
-@lean_kernel
-def _floors(luma: Floats, pitch: int, scale: int, floors: Floats) -> None:
-    """Rows lie end to end, `pitch` apart. What is read across their ends is only in the halo."""
-    rim = REACH * (pitch + 1)
-    for start in range(rim, len(luma) - rim, LANES):
-        x = min(start, len(luma) - rim - LANES)
-        own = darkest = banks = load(luma, x)
-        brightest = splat(0.0)
-        for step in (1, pitch, pitch + 1, pitch - 1):
-            for distance in (1, REACH):
-                pair = minimum(load(luma, x + distance * step), load(luma, x - distance * step))
-                darkest = minimum(darkest, pair)
-            ahead, behind = load(luma, x + BANKS * step), load(luma, x - BANKS * step)
-            banks = maximum(banks, minimum(ahead, behind))
-            brightest = maximum(brightest, maximum(ahead, behind))
-        floor = darkest - abs(darkest) * (LEEWAY * scale) - (banks - own) * (DEEPENING * scale**2)
-        # A star is four times as bright as all around it; at twice, none of this counts.
-        peak = minimum(own, (own - brightest * 2) * 2)
-        store(floors, x, maximum(floor, peak))
+@helper
+def _floor(luma: Floats, at: int, pitch: int, scale: int) -> Vector:
+    """What is read across the ends of rows, which lie `pitch` apart, is only in the halo."""
+    own = darkest = banks = load(luma, at)
+    brightest = splat(0.0)
+    for step in (1, pitch, pitch + 1, pitch - 1):
+        for distance in (1, REACH):
+            pair = minimum(load(luma, at + distance * step), load(luma, at - distance * step))
+            darkest = minimum(darkest, pair)
+        ahead, behind = load(luma, at + BANKS * step), load(luma, at - BANKS * step)
+        banks = maximum(banks, minimum(ahead, behind))
+        brightest = maximum(brightest, maximum(ahead, behind))
+    floor = darkest - abs(darkest) * (LEEWAY * scale) - (banks - own) * (DEEPENING * scale**2)
+    # A star is four times as bright as all around it; at twice, none of this counts.
+    peak = minimum(own, (own - brightest * 2) * 2)
+    return maximum(floor, peak)
 
 
-def limit_undershoot(estimate: Floats, luma: Floats) -> None:
-    """In place. `estimate` is [row, site, column], in linear light."""
-    scale = round(estimate.shape[1] ** 0.5) // 2
-    floors = np.zeros_like(luma)
-    _floors(luma.ravel(), luma.shape[1], scale, floors.ravel())
-    rows, columns = (length // 2 for length in luma.shape)
-    sites = estimate[:rows, :, :columns].reshape(rows, 2, scale, 2, scale, columns)
-    pixels = np.ascontiguousarray(floors.reshape(rows, 2, columns, 2).swapaxes(2, 3))
-    np.maximum(sites, pixels[:, :, None, :, None], out=sites)
+@kernel
+def within_floors(estimate: Floats, luma: Floats) -> Floats:
+    """The light of a model's estimate of [row, site, column], as a plane at its own scale.
+
+    The rows that are within `RIM` of either end are left out.
+    """
+    rows, columns = luma.shape
+    scale = round(estimate.shape[1] ** 0.5) // SIDE
+    restored = np.empty((scale * rows, scale * columns), np.float32)
+    floors = np.empty(columns + LANES, np.float32)
+    for y in range(RIM, rows - RIM):
+        for x in range(0, columns, LANES):
+            store(floors, x, _floor(luma, y * columns + x, columns, scale))
+        for line in range(scale * y, scale * (y + 1)):
+            row = restored[line]
+            join_row(estimate, line, row)
+            expand_row(row, len(row), 1.0, 0.0)  # what passes its end is written over
+            if scale == 1:
+                for x in range(columns):
+                    row[x] = max(row[x], floors[x])
+            else:
+                for x in range(columns):
+                    row[2 * x] = max(row[2 * x], floors[x])
+                    row[2 * x + 1] = max(row[2 * x + 1], floors[x])
+    return restored

@@ -6,11 +6,13 @@ those that it avoids. Noise is independent between the two, so the choice does n
 Whatever detail is left can only add to it, so the fit follows the lowest of the measurements.
 """
 
+import functools
 import threading
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from rawstage.core.arrays import Floats, Integers
 from rawstage.core.cfa import RGGB, Cfa
@@ -22,7 +24,7 @@ from rawstage.runtime.driver import Rendering
 
 SIDE = 12  # of a patch: whole squares of every pattern
 RGB_STEP = 2  # three colors were mostly demosaiced, so that next-door pixels share their noise
-STRIPS, WINDOWS = 64, 96  # at most, down and across
+STRIPS, WINDOWS = 48, 80  # at most, down and across
 MOST_AT_LIMIT = 5  # samples of a patch, at the level where the file cuts noise off
 
 # The 144 directions, from the one with least detail on. The last hold shading and color.
@@ -36,6 +38,10 @@ PLAIN = 1.2  # coarse variance over fine: up to this, a patch holds only noise
 LEAK = 0.4  # past that, the fine variance grows about as this power of the ratio
 LEAST_ERROR = 0.03
 USUAL_READ_ELECTRONS = 4  # decides between a and b, where the picture has too few levels
+
+# Where there are few patches to learn from, detail is taken to be smooth.
+_PLACES = np.indices((SIDE, SIDE)).reshape(2, -1, 1)
+_SMOOTH = np.exp(-np.hypot(*(_PLACES - _PLACES.swapaxes(1, 2)))) / SIDE**2
 
 _limiting_blas = threading.Lock()  # so that each caller puts back the limit that the user had
 
@@ -76,27 +82,28 @@ def _patches(leveled: Rendering, step: int) -> Floats:
 def _bands(patches: Floats, cfa: Cfa) -> tuple[Floats, Floats]:
     """Signal and variance, each as [fine or coarse, n], for the patches that vary at all."""
     colors = cfa.colors_in(whole((SIDE, SIDE))).ravel()
-    alike = colors[:, None] == colors
-    averaging = alike / alike.sum(0)
-    means = patches @ averaging
-    details = patches - means
-    sizes = np.linalg.norm(details, axis=1)
-    varying = sizes > 1e-6 * np.abs(means).sum(1) / SIDE
+    sites = colors == np.unique(colors)[:, None]  # [color, sample]
+    averaging = sites / sites.sum(1, keepdims=True)
+    details = patches.astype(float)
+    means = details @ averaging.T
+    details -= means @ sites
+    sizes = np.sqrt(np.einsum("ns,ns->n", details, details))
+    varying = sizes > 1e-6 * np.abs(means) @ sites.sum(1) / SIDE
     means = means[varying].clip(0)
-    details = details[varying]
-    shapes = details / sizes[varying, None]
-    # Where there are few patches to learn from, detail is taken to be smooth.
-    places = np.indices((SIDE, SIDE)).reshape(2, -1, 1)
-    prior = np.exp(-np.hypot(*(places - places.swapaxes(1, 2)))) / SIDE**2 + len(shapes) * averaging
-    signal = np.empty((2, len(details)))
+    sizes = sizes[varying]
+    shapes = details if varying.all() else details[varying]
+    shapes /= sizes[:, None]
+    prior = _SMOOTH + len(shapes) * sites.T @ averaging
+    signal = np.empty((2, len(shapes)))
     variance = np.empty_like(signal)
     for half in range(2):  # directions are learned on the other half, or they would fit the noise
         others = shapes[1 - half :: 2]
         directions = np.linalg.eigh(others.T @ others + prior).eigenvectors
         for index, band in enumerate((directions[:, FINE], directions[:, COARSE])):
-            signal[index, half::2] = means[half::2] @ np.mean(band**2, 1)
-            variance[index, half::2] = np.mean((details[half::2] @ band) ** 2, 1)
-    return signal, variance
+            signal[index, half::2] = means[half::2] @ (sites @ np.mean(band**2, 1))
+            shares = shapes[half::2] @ band
+            variance[index, half::2] = np.einsum("nd,nd->n", shares, shares) / band.shape[1]
+    return signal, variance * sizes**2
 
 
 def by_level(signal: Floats, usual_size: int, most_groups: int) -> list[Integers]:
@@ -123,16 +130,20 @@ def _points(signal: Floats, variance: Floats, knee: float) -> Points:
     return Points(*np.transpose(points))
 
 
+@functools.cache
+def _libraries() -> ThreadpoolController:
+    """Finding them takes as long as measuring a small picture."""
+    return ThreadpoolController()
+
+
 def photo_points(leveled: Rendering, cfa: Cfa | None) -> Points | None:
     """Of a mosaic or of three colors, with black at 0. None if too little of it can be measured."""
-    from threadpoolctl import threadpool_limits
-
     step = 1 if cfa else RGB_STEP
     if min(leveled.shape[:2]) < SIDE * step:
         return None
     patches = _patches(leveled, step)
     # On a busy machine, BLAS's threads wait on one another, and take a hundred times as long.
-    with forks.delayed(), _limiting_blas, threadpool_limits(1, "blas"):
+    with forks.delayed(), _limiting_blas, _libraries().limit(limits=1, user_api="blas"):
         signal, variance = _bands(patches, cfa or RGGB)
     if signal.shape[1] < LEAST_PATCHES:
         return None
@@ -148,7 +159,7 @@ def fit_floor(points: Points) -> tuple[float, float]:
     slopes = np.log(variance / (signal + knees[:, None]))  # [knee, point]: the log of a
     tried = slopes.min(1)[:, None] + np.linspace(-0.1, 1, 111)
     excess = (slopes[:, None] - tried[..., None]) / error
-    loss = np.where(excess > 0, np.log1p(excess**2), excess**2).sum(-1)
+    loss = np.log(np.prod(1 + excess.clip(0) ** 2, -1)) + (excess.clip(max=0) ** 2).sum(-1)
     log_electrons = (np.log(knees)[:, None] - tried) / 2
     loss += (log_electrons - np.log(USUAL_READ_ELECTRONS)) ** 2 / 4
     knee, slope = np.unravel_index(loss.argmin(), loss.shape)
