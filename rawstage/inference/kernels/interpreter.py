@@ -21,12 +21,13 @@ from rawstage.inference.kernels.filters import detect_row, filter_row, head_row,
 from rawstage.inference.kernels.sweeps import sweep_field
 from rawstage.inference.steps import Counts, Kind
 from rawstage.runtime.jit import helper, lean_kernel
-from rawstage.runtime.vectors import CACHE_LINE, LANES, prefetch, unchecked
+from rawstage.runtime.vectors import CACHE_LINE, LANES, REGISTER, prefetch, unchecked
 
 # A step as the kernels read it: where its operands and numbers are, then its counts.
 STEP = np.dtype(
     [(name, np.int64) for name in ("kind", "margin", "start", "stop", "offset", *Counts._fields)]
 )
+MOST_LEFT_OUT = 16  # columns: a row's last run of vectors then still ends within the pitch
 
 
 @helper
@@ -73,7 +74,6 @@ def run_steps(
 ) -> None:
     """`tile` is rows, columns and pitch. Sweeps may use the memory from `spare` on."""
     rows, columns, _ = tile
-    width = (columns + LANES - 1) // LANES * LANES
     memory = unchecked(cells, 0)
     at = unchecked(addresses, 0)
     count = len(addresses)
@@ -92,11 +92,14 @@ def run_steps(
                 y = lead - step.margin
                 if y < step.margin:
                     continue
+                # The margin's columns are left out too, as far as that keeps loads aligned.
+                left = min(step.margin, MOST_LEFT_OUT) // REGISTER * REGISTER
+                width = (columns - 2 * left + LANES - 1) // LANES * LANES
                 base = unchecked(operands, step.start)
                 dy = unchecked(base, count)
                 ring = unchecked(dy, count)
                 stride = unchecked(ring, count)
                 for each in range(step.stop - step.start):
-                    at[each] = base[each] + ((y + dy[each]) & ring[each]) * stride[each]
+                    at[each] = left + base[each] + ((y + dy[each]) & ring[each]) * stride[each]
                 _run_row(step.kind, memory, at, y, width, unchecked(numbers, step.offset), step)
         first = last
