@@ -124,6 +124,8 @@ class Sparing(Stage):
         detailed = self._detailed(patch, region)
         if detailed == region:
             return self.costly.apply(patch, region)
+        if not detailed.area:
+            return self.cheap.apply(patch.within(self.cheap.needs(region)), region)
         values = np.empty((3, *region.size), np.float32)
         parts = [(self.costly, detailed), *((self.cheap, each) for each in region.around(detailed))]
         for stage, part in parts:

@@ -139,7 +139,7 @@ class Highlights(Stage):
         colors = self.statistics.colors * self.gains
         marks = self.statistics.clip_mask
         counted = (marks > 0) & (marks < CLIPPING_STARTS) & (colors.min(-1) > 0)
-        samples = np.moveaxis(colors * counted[..., None], -1, 0)
+        samples = np.ascontiguousarray(np.moveaxis(colors * counted[..., None], -1, 0), float)
         total = np.full((3, GRID, GRID), 1e-6)
         for spread in SPREADS:
             down, across = (_gaussian_gathering(length, spread) for length in counted.shape)

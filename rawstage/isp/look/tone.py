@@ -57,6 +57,8 @@ class Terms(NamedTuple):
     vividness: Real
     twist: Real
     shape: tuple[Real, ...]
+    has_shape: bool  # which the flat curve can do without
+    turns_back: bool  # whether `back` changes anything
 
 
 @helper
@@ -71,8 +73,9 @@ def _curve(lights: Floats, count: int, terms: Terms) -> None:
         light = load(lights, x)
         lifted = light * (light + TOE_LOW)
         linear = multiply_add(light, SHOULDER, SHOULDER * TOE_HIGH)
-        store(lights, x, sqrt(lifted / multiply_add(lifted, BEND, linear)))
-    for x in range(0, count, LANES):
+        flat = lifted / multiply_add(lifted, BEND, linear)
+        store(lights, x, sqrt(flat) if terms.has_shape else flat)
+    for x in range(0, count if terms.has_shape else 0, LANES):
         place = multiply_add(load(lights, x), 2.0, -1.0)
         root = splat(0.0)
         for coefficient in terms.shape:
@@ -151,7 +154,8 @@ def _tone(rgb: Floats, count: int, terms: Terms) -> None:
         for end in range(2):
             _curve(ends[end], length, terms)
         _put_together(batch, length, terms, ends)
-        _transform(batch, length, terms.back)
+        if terms.turns_back:
+            _transform(batch, length, terms.back)
 
 
 class Tone(Stage):
@@ -175,6 +179,8 @@ class Tone(Stage):
             vividness=Real(look.vividness),
             twist=Real(look.twist),
             shape=tuple(curves.coefficients(look.curve).astype(Real)),
+            has_shape=not np.array_equal(look.curve, curves.FLAT),
+            turns_back=look.space != space,
         )
 
     def apply(self, patch: Patch, region: Region) -> Patch:
