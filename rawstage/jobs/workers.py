@@ -33,10 +33,13 @@ Returned = TypeVar("Returned")
 SECONDS_TO_DECODE = 60  # and one more for each megabyte
 _SECONDS_TO_LEAVE = 2
 _KILLED = -9
+_OBJECTS_AT_START = 500_000  # more than importing numba makes
+_OBJECTS_A_COLLECTION = 20_000
+# One heap in huge pages, which keeps what one file frees for the next: fresh pages are slow.
+_HEAP = {"hugetlb": 1, "arena_max": 1, "mmap_threshold": 2**25, "trim_threshold": 2**27}
 _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
-    # One heap, in huge pages: what a thread frees, the next one reuses.
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.arena_max=1",
+    "GLIBC_TUNABLES": ":".join(f"glibc.malloc.{name}={value}" for name, value in _HEAP.items()),
 }
 
 
@@ -223,6 +226,9 @@ def _answer(work: Callable[[], object], folder: str, environment: dict[str, str]
         _reply("result", result)
     except Exception as error:
         _reply("error", cause(error))
+    if gc.get_threshold()[0] == _OBJECTS_AT_START:
+        gc.freeze()  # what the imports have made stays, and need not be searched
+        gc.set_threshold(_OBJECTS_A_COLLECTION)
 
 
 def _take_over(descriptor: int, mode: str) -> IO[bytes]:
@@ -244,7 +250,7 @@ def serve() -> None:
         signal.signal(number, signal.SIG_IGN)  # the parent decides what they mean
     requests = _take_over(0, "rb")
     _replies = _take_over(1, "wb")
-    gc.set_threshold(20_000)  # or importing numba sets off hundreds of collections
+    gc.set_threshold(_OBJECTS_AT_START)
     logging.getLogger("rawstage").addHandler(_Forwarding())
     working = Pool(1)
     try:

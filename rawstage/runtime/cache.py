@@ -1,6 +1,7 @@
 """Keeps compiled kernels in the user's cache folder."""
 
 import contextlib
+import fnmatch
 import functools
 import os
 import pickle
@@ -11,6 +12,7 @@ from typing import Any
 import numba
 import platformdirs
 import xxhash
+from numba.core.environment import Environment
 
 config: Any = numba.config  # its settings are made at import, out of a type checker's sight
 CHECKSUM_BYTES = 16
@@ -20,14 +22,24 @@ CHECKSUM_BYTES = 16
 def source_digest() -> str:
     """Of every source: numba misses an edit to a helper or a constant in another file."""
     digest = xxhash.xxh3_64()
-    for path in sorted(Path(__file__).parent.parent.rglob("*.py")):
-        digest.update(path.read_bytes())
+    for folder, subfolders, names in os.walk(Path(__file__).parent.parent):
+        subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
+        for name in sorted(fnmatch.filter(names, "*.py")):
+            digest.update(Path(folder, name).read_bytes())
     return digest.hexdigest()
 
 
 def _folder() -> str:
     base = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("rawstage")
     return os.path.join(base, f"kernels-{source_digest()}")
+
+
+def _without_idle_environments(part: object) -> object:
+    """Inlined functions use no Python objects, but loading their environments would import half of
+    numba's compiler."""
+    if type(part) is not tuple:
+        return part
+    return tuple(each for each in part if not isinstance(each, Environment) or each.consts)
 
 
 class _Shelf:
@@ -52,11 +64,11 @@ class _Shelf:
             return None
         return pickle.loads(body)
 
-    def save(self, key: object, code: object) -> None:
+    def save(self, key: object, code: tuple[object, ...]) -> None:
         """Whoever reads it half written sees the checksum fail, and compiles."""
         from numba.core.serialize import dumps
 
-        body = dumps(code)
+        body = dumps(tuple(map(_without_idle_environments, code)))
         self._path(key).write_bytes(xxhash.xxh3_128_digest(body) + body)
 
 
