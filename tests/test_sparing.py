@@ -8,13 +8,16 @@ from synthetic.dng import mosaic_of
 
 import rawstage
 from rawstage.core.blur import Blur
-from rawstage.core.cfa import RGGB
+from rawstage.core.cfa import RGGB, Cfa
 from rawstage.core.records import Noise
+from rawstage.core.regions import Region, whole
 from rawstage.core.stage import Stage
+from rawstage.inference.cells import QUAD, XTRANS
 from rawstage.isp.demosaic import Demosaic
 from rawstage.isp.detail.calm import Calm, only_grain
 from rawstage.isp.detail.luma import Conditions
 from rawstage.isp.detail.restore import Restore
+from rawstage.isp.linearized import Linearized
 from rawstage.isp.sparing import Smooth, Sparing
 from rawstage.profiles import storage
 from rawstage.runtime.driver import Rendering
@@ -67,20 +70,83 @@ def test_spared_sky_has_the_grain_of_deblurred_sky(sigma):
     rgb = Rendering(mosaic, [Demosaic(models["fast"], RGGB, ONES)]).array()
     conditions = Conditions(ONES, Noise.uniform(SHOT, 0), Blur.gaussian(sigma), mosaic.shape)
     restore = Restore(models["deblur"], conditions)
-    whole = Rendering(rgb, [restore]).array()
+    full = Rendering(rgb, [restore]).array()
     spared = Rendering(rgb, [Sparing(restore, Calm(ONES), only_grain(conditions))]).array()
-    assert 0 < (spared - whole).std() < 0.2 * whole.std()
-    assert spared.std() == pytest.approx(whole.std(), rel=0.05)
+    assert 0 < (spared - full).std() < 0.2 * full.std()
+    assert spared.std() == pytest.approx(full.std(), rel=0.05)
 
 
 def test_standard_is_as_right_under_a_smooth_sky():
     truth = scene(256, 320)
     truth[:160] = np.linspace(0.3, 0.5, 160)[:, None, None] * (0.6, 0.8, 1)
-    mosaic = mosaic_of(ndimage.gaussian_filter(truth, (0.5, 0.5, 0)))
     truth = ndimage.gaussian_filter(truth, (0.5, 0.5, 0))
     standard, fast = (
-        rawstage.demosaic(mosaic, "RGGB", quality, gains=ONES) for quality in ("standard", "fast")
+        rawstage.demosaic(mosaic_of(truth), "RGGB", quality, gains=ONES)
+        for quality in ("standard", "fast")
     )
     assert np.abs(standard - fast)[:100].max() < 1e-4 < np.abs(standard - fast)[170:].mean()
     assert np.abs(standard - truth)[:150].max() < 1e-3
     assert (standard - truth).std() < (fast - truth).std()
+
+
+MODELS = {
+    "fast": Cfa("GBRG"),
+    "standard": RGGB,
+    "best": Cfa("BGGR"),
+    "xtrans": XTRANS.cfa.starting_at(1, 2),
+    "quad": QUAD.cfa.starting_at(3, 1),
+}
+GAINS = np.array([2.1, 1, 1.4])
+
+
+def sampled(rgb, cfa):
+    colors = cfa.colors_in(whole(rgb.shape))
+    return np.take_along_axis(rgb, colors[..., None], 2)[..., 0].astype(np.float32)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_linear_filter_gives_slopes_of_color_exactly(name):
+    cfa = MODELS[name]
+    y, x = np.indices((50, 77))[..., None]
+    truth = (0.2, 0.6, 0.4) + y * (0.002, -0.001, 0) + x * (0.001, 0.002, -0.003)
+    mosaic = sampled(truth, cfa)
+    rendering = Rendering(mosaic, [Linearized(storage.generic_model(name), cfa, GAINS)])
+    rgb = rendering.array()
+    assert np.abs(rgb - truth)[3:-3, 3:-3].max() < 1e-5
+    assert np.array_equal(sampled(rgb, cfa), mosaic)
+    part = Region(7, 5, 20, 14)
+    assert np.array_equal(rendering.region(part).values.transpose(1, 2, 0), rgb[part.slices])
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_linear_filter_leaves_the_grain_of_its_model(name):
+    cfa = MODELS[name]
+    model = storage.generic_model(name)
+    mosaic = noisy(sampled(np.ones((160, 192, 3)) / GAINS, cfa), seed=3)
+    full, spared = (
+        (Rendering(mosaic, [kind(model, cfa, GAINS)]).array() * GAINS - 1)[8:-8, 8:-8]
+        for kind in (Demosaic, Linearized)
+    )
+    assert spared.std() == pytest.approx(full.std(), rel=0.1)
+    assert (spared - full).std() < 0.45 * full.std()
+
+
+@pytest.mark.parametrize("name", ["standard", "xtrans", "quad"])
+@pytest.mark.parametrize("period", [2, 3, 4, 6])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_stripes_that_repeat_with_the_pattern_are_not_smooth(name, period, axis):
+    def worked_on(contrast):
+        cfa = MODELS[name]
+        stripes = 1 + contrast * np.cos(2 * np.pi * np.indices((96, 96))[axis] / period)
+        mosaic = sampled(stripes[..., None] / GAINS, cfa)
+        stage = Sparing(Paint(1), Paint(0), Smooth.at_any_exposure(1), cfa)
+        return Rendering(mosaic, [stage]).array()[32:64, 32:64] == 1
+
+    assert worked_on(0.12).all()
+    assert not worked_on(0.01).any()
+
+
+def test_detail_in_deep_shadow_still_gets_a_model():
+    truth = 0.004 * scene(128, 128)
+    stage = Sparing(Paint(1), Paint(0), Smooth.at_any_exposure(1), RGGB)
+    assert (Rendering(mosaic_of(truth), [stage]).array() == 1).all()

@@ -11,7 +11,7 @@ from rawstage.inference.kernels.interpreter import STEP, run_steps
 from rawstage.inference.model import Model
 from rawstage.inference.schedule import Schedule, height_of
 from rawstage.inference.steps import Buffer, Kind, Rule
-from rawstage.runtime.vectors import CACHE_LINE, LANES
+from rawstage.runtime.vectors import CACHE_LINE, LANES, aligned_zeros
 
 # Of a tile, halo included. They are the same on every CPU, so that results are too.
 COLUMNS = 288
@@ -63,8 +63,7 @@ class Engine:
 
     def _memory(self) -> Floats:
         if getattr(_scratch, "size", 0) < self._size:
-            memory = np.zeros(self._size + CACHE_LINE, np.float32)
-            _scratch.memory = memory[-memory.ctypes.data // memory.itemsize % CACHE_LINE :]
+            _scratch.memory = aligned_zeros(self._size + CACHE_LINE)
             _scratch.size = self._size
         return _scratch.memory
 

@@ -42,16 +42,14 @@ def model_name(cfa: Cfa, quality: Quality, denoises: bool) -> str:
 def _demosaicer(
     profile: Chosen, cfa: Cfa, quality: Quality, gains: Gains, floor: NoiseFloor
 ) -> Stage:
-    """The smoother a part of a Bayer mosaic is, the less work it gets."""
+    """The smoother a part of a mosaic is, the less work it gets."""
     name = model_name(cfa, quality, denoises=False)
     model = profile.model(name)
     stage: Stage = Demosaic(model, cfa, gains, floor)
-    if not cfa.is_bayer:
-        return stage
     if name == "standard":
         one_pass = Demosaic(profile.model("fast"), cfa, gains, floor)
-        stage = Sparing(stage, one_pass, Smooth.to_the_eye(gains[GREEN]))
-    return Sparing(stage, Linearized(model, cfa, gains), Smooth.at_any_exposure(gains[GREEN]))
+        stage = Sparing(stage, one_pass, Smooth.to_the_eye(gains[GREEN]), cfa)
+    return Sparing(stage, Linearized(model, cfa, gains), Smooth.at_any_exposure(gains[GREEN]), cfa)
 
 
 def demosaicers(

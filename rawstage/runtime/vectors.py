@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import overload
@@ -35,6 +36,12 @@ Array = TypeVar("Array")
 CACHE_LINE = 16  # floats
 
 _LN2 = 0.69314718
+
+
+def aligned_zeros(count: int) -> Floats:
+    """Floats that start at a cache line, so that no vector lies across two."""
+    memory = np.zeros(count + CACHE_LINE, np.float32)
+    return memory[-memory.ctypes.data // memory.itemsize % CACHE_LINE :][:count]
 
 
 def _named(name: str) -> Emit:
