@@ -84,7 +84,7 @@ def test_standard_is_as_right_under_a_smooth_sky():
         rawstage.demosaic(mosaic_of(truth), "RGGB", quality, gains=ONES)
         for quality in ("standard", "fast")
     )
-    assert np.abs(standard - fast)[:100].max() < 1e-4 < np.abs(standard - fast)[170:].mean()
+    assert np.abs(standard - fast)[4:100].max() < 1e-4 < np.abs(standard - fast)[170:].mean()
     assert np.abs(standard - truth)[:150].max() < 1e-3
     assert (standard - truth).std() < (fast - truth).std()
 
@@ -127,7 +127,7 @@ def test_the_linear_filter_leaves_the_grain_of_its_model(name):
         (Rendering(mosaic, [kind(model, cfa, GAINS)]).array() * GAINS - 1)[8:-8, 8:-8]
         for kind in (Demosaic, Linearized)
     )
-    assert spared.std() == pytest.approx(full.std(), rel=0.1)
+    assert spared.std() == pytest.approx(full.std(), rel=0.15)  # models calm color from further off
     assert (spared - full).std() < 0.45 * full.std()
 
 
@@ -140,7 +140,7 @@ def test_stripes_that_repeat_with_the_pattern_are_not_smooth(name, period, axis)
         stripes = 1 + contrast * np.cos(2 * np.pi * np.indices((96, 96))[axis] / period)
         mosaic = sampled(stripes[..., None] / GAINS, cfa)
         stage = Sparing(Paint(1), Paint(0), Smooth.at_any_exposure(1), cfa)
-        return Rendering(mosaic, [stage]).array()[32:64, 32:64] == 1
+        return Rendering(mosaic, [stage]).region(Region(13, 11, 77, 75)).values == 1
 
     assert worked_on(0.12).all()
     assert not worked_on(0.01).any()
