@@ -123,7 +123,7 @@ def _resample(
         line = shifts[min(max(tile_row, 0), len(shifts) - 1)]
         for left in range(frame.left, frame.right, TILE_COLUMNS):
             aside, step = line[min(max(left // TILE_COLUMNS, 0), len(line) - 1)]
-            for site in range(len(sites)):
+            for site in range(len(sites) if step else 0):
                 entry = (site, aside + weights.shape[1] // 2, step + weights.shape[2] // 2)
                 for tap in range(TAPS):
                     starts[tap] = offsets[*entry, tap, 0] * width + offsets[*entry, tap, 1]
@@ -132,9 +132,7 @@ def _resample(
                 for y in range(top + (sites[site, 0] - top) % side, bottom, side):
                     for lane in range(0, TILE_COLUMNS, LANES):
                         at = (y - frame.top) * width + left - frame.left + lane
-                        moved = (
-                            _weighted(own, green, at, starts, shares) if step else v.load(own, at)
-                        )
+                        moved = _weighted(own, green, at, starts, shares)
                         lanes = v.load(wanted, phase + lane)
                         v.store(result, at, v.where_positive(lanes, moved, v.load(result, at)))
 
@@ -191,12 +189,9 @@ class LateralAberration(Stage):
         if patch.region != region.grown(self.halo):
             _repeat_ends(values.swapaxes(0, 1), rows, self.side)
             _repeat_ends(values.swapaxes(0, 2), columns, self.side)
-        # Only the sites that move differ between the two, and each pass writes all of those.
-        between = values.copy()
-        along_rows, along_columns = self.passes
-        for move in along_rows:
-            made = (region.top - self.margin, region.bottom + self.margin)
-            _resample(between, values, frame, made, self.side, move)
-        for move in along_columns:
-            _resample(values, between, frame, (region.top, region.bottom), self.side, move)
+        for margin, moves in zip((self.margin, 0), self.passes, strict=True):
+            source = values.copy()
+            made = (region.top - margin, region.bottom + margin)
+            for move in moves:
+                _resample(values, source, frame, made, self.side, move)
         return patch.cropped(region, values[region.inside(frame)].copy())
