@@ -18,7 +18,8 @@ from rawstage.isp.detail.calm import Calm, only_grain
 from rawstage.isp.detail.luma import Conditions
 from rawstage.isp.detail.restore import Restore
 from rawstage.isp.linearized import Linearized
-from rawstage.isp.sparing import Smooth, Sparing
+from rawstage.isp.smoothness import Smooth
+from rawstage.isp.sparing import Sparing
 from rawstage.profiles import storage
 from rawstage.runtime.driver import Rendering
 
@@ -27,10 +28,10 @@ ONES = np.ones(3)
 
 
 class Paint(Stage):
-    halo = 4
     block = (200, 300)
 
-    def __init__(self, value):
+    def __init__(self, value, halo=4):
+        self.halo = halo
         self.value = value
 
     def apply(self, patch, region):
@@ -85,8 +86,7 @@ def test_standard_is_as_right_under_a_smooth_sky():
         for quality in ("standard", "fast")
     )
     assert np.abs(standard - fast)[4:100].max() < 1e-4 < np.abs(standard - fast)[170:].mean()
-    assert np.abs(standard - truth)[1:150].max() < 1e-3
-    assert np.abs(standard - truth)[0].max() < 2e-3  # the slope is mirrored there
+    assert np.abs(standard - truth)[:150].max() < 1e-3
     assert (standard - truth).std() < (fast - truth).std()
 
 
@@ -108,12 +108,12 @@ def sampled(rgb, cfa):
 @pytest.mark.parametrize("name", MODELS)
 def test_the_linear_filter_gives_slopes_of_color_exactly(name):
     cfa = MODELS[name]
-    y, x = np.indices((50, 77))[..., None]
+    y, x = np.indices((60, 77))[..., None]
     truth = (0.2, 0.6, 0.4) + y * (0.002, -0.001, 0) + x * (0.001, 0.002, -0.003)
     mosaic = sampled(truth, cfa)
     rendering = Rendering(mosaic, [Linearized(storage.generic_model(name), cfa, GAINS)])
     rgb = rendering.array()
-    assert np.abs(rgb - truth)[3:-3, 3:-3].max() < 1e-5
+    assert np.abs(rgb - truth)[14:-14, 14:-14].max() < 1e-5
     assert np.array_equal(sampled(rgb, cfa), mosaic)
     part = Region(7, 5, 20, 14)
     assert np.array_equal(rendering.region(part).values.transpose(1, 2, 0), rgb[part.slices])
@@ -125,11 +125,33 @@ def test_the_linear_filter_leaves_the_grain_of_its_model(name):
     model = storage.generic_model(name)
     mosaic = noisy(sampled(np.ones((160, 192, 3)) / GAINS, cfa), seed=3)
     full, spared = (
-        (Rendering(mosaic, [kind(model, cfa, GAINS)]).array() * GAINS - 1)[8:-8, 8:-8]
+        (Rendering(mosaic, [kind(model, cfa, GAINS)]).array() * GAINS - 1)[16:-16, 16:-16]
         for kind in (Demosaic, Linearized)
     )
-    assert spared.std() == pytest.approx(full.std(), rel=0.15)  # models calm color from further off
-    assert (spared - full).std() < 0.55 * full.std()
+    assert spared.std() == pytest.approx(full.std(), rel=0.1)
+    assert (spared - full).std() < 0.45 * full.std()
+
+    def mottle(rgb):
+        return ndimage.gaussian_filter(rgb @ (1, -2, 1), 1.5).std()
+
+    assert mottle(spared) == pytest.approx(mottle(full), rel=0.4)
+
+
+@pytest.mark.parametrize("name", ["fast", "standard", "xtrans"])
+@pytest.mark.parametrize("seed", range(6))
+def test_no_color_leaks_into_a_spared_sky(name, seed):
+    """From a faint patch of another color or a bright lamp, wherever blocks and steps end."""
+    rng = np.random.default_rng(seed)
+    cfa = MODELS[name]
+    truth = np.ones((420, 640, 3))
+    top, left = rng.integers(270, 340), rng.integers(520, 580)
+    truth[top : top + 40, left : left + 40] = (1.1, 1, 0.95) if seed % 2 else (3, 1, 0.3)
+    mosaic = sampled(truth / GAINS, cfa)
+    quality = "standard" if name == "xtrans" else name
+    rgb = rawstage.demosaic(mosaic, cfa.pattern, quality, gains=GAINS, white=1) * GAINS
+    errors = np.abs(rgb - truth).max(2)
+    errors[top - 6 : top + 46, left - 6 : left + 46] = 0
+    assert errors.max() < 0.004
 
 
 @pytest.mark.parametrize("name", ["standard", "xtrans", "quad"])
@@ -140,14 +162,14 @@ def test_stripes_that_repeat_with_the_pattern_are_not_smooth(name, period, axis)
         cfa = MODELS[name]
         stripes = 1 + contrast * np.cos(2 * np.pi * np.indices((96, 96))[axis] / period)
         mosaic = sampled(stripes[..., None] / GAINS, cfa)
-        stage = Sparing(Paint(1), Paint(0), Smooth.at_any_exposure(1), cfa)
+        stage = Sparing(Paint(1, halo=8), Paint(0), Smooth.at_any_exposure(1), cfa)
         return Rendering(mosaic, [stage]).region(Region(13, 11, 77, 75)).values == 1
 
     assert worked_on(0.12).all()
-    assert not worked_on(0.01).any()
+    assert not worked_on(0.001).any()
 
 
 def test_detail_in_deep_shadow_still_gets_a_model():
     truth = 0.004 * scene(128, 128)
-    stage = Sparing(Paint(1), Paint(0), Smooth.at_any_exposure(1), RGGB)
+    stage = Sparing(Paint(1, halo=8), Paint(0), Smooth.at_any_exposure(1), RGGB)
     assert (Rendering(mosaic_of(truth), [stage]).array() == 1).all()

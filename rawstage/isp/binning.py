@@ -11,7 +11,7 @@ from rawstage.core.stage import Patch, Stage
 from rawstage.inference.kernels.rows import deinterleave
 from rawstage.isp.demosaic import Demosaic
 from rawstage.isp.geometry import LOBES, Shrink, cubic_weights
-from rawstage.isp.sparing import DARKEST
+from rawstage.isp.smoothness import DARKEST
 from rawstage.runtime.jit import helper, kernel, lean_kernel
 from rawstage.runtime.vectors import unchecked
 

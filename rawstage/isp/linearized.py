@@ -1,10 +1,12 @@
 """What a demosaicing model does where there is only grain, as a linear filter.
 
 The filter is fitted to the model's own result on faint grain and texture. So a smooth part that is
-spared the model has the same grain as its surroundings, with any tier and any profile.
+spared the model has the same grain as its surroundings, with any tier and any profile. A model
+calms color from far off, so there are taps on the mosaic and on *means*: wide ones of each site.
 """
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from rawstage.core.cfa import Cfa, Site
 from rawstage.core.gaussian import blurred
 from rawstage.core.regions import Region, Size, whole
 from rawstage.core.stage import Patch, Stage
+from rawstage.inference.engine import engine_for
 from rawstage.inference.kernels.rows import copy
 from rawstage.inference.model import Model
 from rawstage.isp.demosaic import Demosaic
@@ -27,16 +30,16 @@ from rawstage.runtime.vectors import (
     unchecked,
 )
 
-REACH = 3  # pixels
-_SQUARE = np.array(list(np.ndindex(2 * REACH + 1, 2 * REACH + 1))) - REACH
-TAPS = _SQUARE[np.hypot(*_SQUARE.T) < REACH + 0.5]  # [tap, 2]: down and right
+# How far taps reach on the mosaic and on the means. Other patterns have their colors further apart.
+BAYER_REACHES, OTHER_REACHES = (2.3, 1.5), (3.5, 2.3)
+WIDEST_MEAN = 12  # pixels to each side
 
 # The patch that the filter is fitted on, in the light that models see.
 SQUARES = 44  # of the pattern, each way
 LIGHT = 0.6
 GRAIN = np.array([0.014, 0.01, 0.014])  # balancing makes red and blue noisier
 TEXTURE, TEXTURE_WIDTH = 0.008, 1.0  # of light and shade
-MOTTLE, MOTTLE_WIDTH = 0.003, 3.0  # of color
+MOTTLE, MOTTLE_WIDTH = 0.0007, 3.0  # of color
 WEIGHT_STEP = 2.0**-16  # so that every processor's last digits give the same filter
 
 
@@ -53,21 +56,57 @@ def _faint_mosaic(cfa: Cfa, region: Region) -> Patch:
     return Patch(region, mosaic.astype(np.float32))
 
 
-def _tap_colors(cfa: Cfa, site: Site) -> Integers:
-    return cfa.colors[*((TAPS + site[:2]) % cfa.side).T]
+class _Layout(NamedTuple):
+    taps: Integers  # [tap, 3]: 0 for the mosaic or 1 for the means, then down and right
+    span: int  # squares of the pattern to each side, in a mean
+    halo: int
+
+    @classmethod
+    def within(cls, cfa: Cfa, halo: int) -> "_Layout":
+        near, wide = BAYER_REACHES if cfa.is_bayer else OTHER_REACHES
+        reach = int(near)
+        taps = np.array(list(np.ndindex(2, 2 * reach + 1, 2 * reach + 1))) - (0, reach, reach)
+        taps = taps[np.hypot(*taps[:, 1:].T) < np.where(taps[:, 0], wide, near)]
+        span = max(min(halo - int(wide), WIDEST_MEAN) // cfa.side, 1)
+        return cls(taps, span, span * cfa.side + int(wide))
+
+    def colors(self, cfa: Cfa, site: Site) -> Integers:
+        return cfa.colors[*((self.taps[:, 1:] + site[:2]) % cfa.side).T]
 
 
-def _nearest_filter(seen: Floats, made: Floats, colors: Integers) -> Floats:
+@kernel
+def _with_means(mosaic: Floats, side: int, span: int) -> Floats:
+    """Flat, and followed by its means, which are valid but for a rim, and by a spare vector."""
+    rows, columns = mosaic.shape
+    size, rim = mosaic.size, span * side
+    planes = np.zeros(2 * size + LANES, np.float32)
+    copy(mosaic.reshape(size), planes[:size])
+    line = np.zeros(columns + LANES, np.float32)
+    for y in range(rim, rows - rim):
+        for x in range(0, columns, LANES):
+            total = splat(0.0)
+            for other in range(y - rim, y + rim + 1, side):
+                total = total + load(planes, other * columns + x)
+            store(line, x, total)
+        for x in range(rim, columns - rim, LANES):
+            total = splat(0.0)
+            for other in range(x - rim, x + rim + 1, side):
+                total = total + load(line, other)
+            store(planes, size + y * columns + x, total * (1 / (2 * span + 1) ** 2))
+    return planes
+
+
+def _nearest_filter(seen: Floats, made: Floats, taps: Integers, colors: Integers) -> Floats:
     """[tap, color], from what its taps have seen and what the model made of that.
 
     Each color's taps add up to 1 for that color and to 0 for the others, and lean to no side. So
     even slopes of color come out exactly.
     """
     masks = colors == np.arange(3)[:, None]
-    moments = np.vstack([masks, masks * TAPS[:, 0], masks * TAPS[:, 1]])
+    moments = np.vstack([masks, masks * taps[:, 1], masks * taps[:, 2]])
     system = np.block([[seen @ seen.T, moments.T], [moments, np.zeros((len(moments),) * 2)]])
     wanted = np.vstack([seen @ made.T, np.eye(len(moments), 3)])
-    weights = np.linalg.solve(system, wanted)[: len(TAPS)]
+    weights = np.linalg.solve(system, wanted)[: len(taps)]
     for mask in masks:
         totals = np.rint(weights[mask].cumsum(0) / WEIGHT_STEP) * WEIGHT_STEP
         weights[mask] = np.diff(totals, axis=0, prepend=0)
@@ -78,33 +117,37 @@ def _nearest_filter(seen: Floats, made: Floats, colors: Integers) -> Floats:
 def _fitted(model: Model, cfa: Cfa) -> Floats:
     """[row, column, tap, color]: the weights at each site, for balanced light."""
     stage = Demosaic(model, cfa, np.ones(3))
+    layout = _Layout.within(cfa, stage.halo)
     region = whole([min(SQUARES * cfa.side, length) for length in stage.block])
-    patch = _faint_mosaic(cfa, stage.needs(region).grown(REACH))
+    patch = _faint_mosaic(cfa, stage.needs(region).grown(layout.halo))
     made = stage.apply(patch.within(stage.needs(region)), region).values - np.float64(LIGHT)
-    mosaic = patch.values[0] - np.float64(LIGHT)
-    seen = np.array([mosaic[region.moved(*tap).inside(patch.region)] for tap in TAPS.tolist()])
-    weights = np.empty((cfa.side, cfa.side, len(TAPS), 3))
+    planes = _with_means(patch.values[0], cfa.side, layout.span)[:-LANES] - np.float64(LIGHT)
+    planes = planes.reshape(2, *patch.region.size)
+    taps = layout.taps
+    seen = np.array([planes[n][region.moved(y, x).inside(patch.region)] for n, y, x in taps])
+    weights = np.empty((cfa.side, cfa.side, len(taps), 3))
     for site in cfa.sites():
-        samples = (each[:, *cfa.pixels_of(site)].reshape(len(each), -1) for each in (seen, made))
-        weights[site[:2]] = _nearest_filter(next(samples), next(samples), _tap_colors(cfa, site))
-        weights[site.row, site.column, :, site.color] = ~TAPS.any(1)
+        own = seen[:, *cfa.pixels_of(site)].reshape(len(taps), -1)
+        wanted = made[:, *cfa.pixels_of(site)].reshape(3, -1)
+        weights[site[:2]] = _nearest_filter(own, wanted, taps, layout.colors(cfa, site))
+        weights[site.row, site.column, :, site.color] = ~taps.any(1)
     return weights
 
 
 @kernel
-def _interpolate(mosaic: Floats, weights: Floats, corner: Size, rgb: Floats) -> None:
-    """The mosaic is flat, with a spare vector at its end. `weights` are as in `Linearized`."""
+def _interpolate(
+    planes: Floats, pitch: int, starts: Integers, weights: Floats, corner: Size, rgb: Floats
+) -> None:
+    """`starts` are where the first pixel's taps lie. `weights` are as in `Linearized`."""
     _, rows, columns = rgb.shape
-    pitch = columns + 2 * REACH
     side = len(weights)
     room = np.empty((3, columns + LANES), np.float32)
     for y in range(rows):
         for x in range(0, columns, LANES):
             own = unchecked(weights[(corner[0] + y) % side, (corner[1] + x) % side], 0)
-            middle = unchecked(mosaic, (y + REACH) * pitch + REACH + x)
             red = green = blue = splat(0.0)
-            for tap in range(len(TAPS)):
-                value = load(middle, TAPS[tap, 0] * pitch + TAPS[tap, 1])
+            for tap in range(len(starts)):
+                value = load(planes, starts[tap] + y * pitch + x)
                 red = multiply_add(value, load(own, 3 * tap * LANES), red)
                 green = multiply_add(value, load(own, (3 * tap + 1) * LANES), green)
                 blue = multiply_add(value, load(own, (3 * tap + 2) * LANES), blue)
@@ -118,12 +161,12 @@ def _interpolate(mosaic: Floats, weights: Floats, corner: Size, rgb: Floats) -> 
 class Linearized(Stage):
     """Takes and gives what `Demosaic` does, for a mosaic that has no detail."""
 
-    halo = REACH
-
     def __init__(self, model: Model, cfa: Cfa, gains: Gains) -> None:
         self.model = model
         self.cfa = cfa
         self.gains = gains
+        self._layout = _Layout.within(cfa, model.cell.side * engine_for(model).halo)
+        self.halo = self._layout.halo
 
     @functools.cached_property
     def _weights(self) -> Floats:
@@ -131,7 +174,7 @@ class Linearized(Stage):
         cfa = self.cfa
         weights = _fitted(self.model, cfa) / self.gains
         for site in cfa.sites():
-            weights[site[:2]] *= self.gains[_tap_colors(cfa, site), None]
+            weights[site[:2]] *= self.gains[self._layout.colors(cfa, site), None]
         columns = np.add.outer(np.arange(cfa.side), np.arange(LANES)) % cfa.side
         lanes = np.moveaxis(weights[:, columns], 2, -1)
         result = aligned_zeros(lanes.size).reshape(lanes.shape)
@@ -139,7 +182,10 @@ class Linearized(Stage):
         return result
 
     def apply(self, patch: Patch, region: Region) -> Patch:
-        mosaic = np.append(patch.values, np.zeros(LANES, np.float32))
+        taps, span, halo = self._layout
+        planes = _with_means(patch.values[0], self.cfa.side, span)
+        pitch = patch.region.size[1]
+        starts = np.dot(taps + np.array([0, halo, halo]), (patch.region.area, pitch, 1))
         rgb = np.empty((3, *region.size), np.float32)
-        _interpolate(mosaic, self._weights, region[:2], rgb)
+        _interpolate(planes, pitch, starts, self._weights, region[:2], rgb)
         return patch.cropped(region, rgb)

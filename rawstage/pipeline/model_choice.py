@@ -13,7 +13,8 @@ from rawstage.isp.demosaic import Demosaic, Gray
 from rawstage.isp.denoise import NO_CLEANING, Cleaning, Denoise, DenoiseRgb, Partly
 from rawstage.isp.linearized import Linearized
 from rawstage.isp.noise_floor import NoiseFloor
-from rawstage.isp.sparing import Smooth, Sparing
+from rawstage.isp.smoothness import Smooth
+from rawstage.isp.sparing import Sparing
 from rawstage.isp.statistics import Statistics
 from rawstage.options import Quality
 from rawstage.profiles.library import Chosen

@@ -7,7 +7,7 @@ from rawstage.core.cfa import GREEN
 from rawstage.core.regions import Region
 from rawstage.core.stage import Patch, Stage
 from rawstage.isp.detail.luma import Conditions, luma_of
-from rawstage.isp.sparing import Smooth
+from rawstage.isp.smoothness import Smooth
 from rawstage.runtime.jit import kernel
 
 # Of the way to a 3×3 binomial mean. Fitted to the model on flat noise, whatever the blur, this
