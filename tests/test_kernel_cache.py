@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,12 @@ Cache.load_overload = lambda self, key, context: context.refresh() or self._rena
 PROGRAM = """
 from rawstage.small import times
 print(times(7), sum(times.stats.cache_hits.values()))
+"""
+TAKING_TURNS = """
+from rawstage.runtime.turns import TURN
+from rawstage.small import times
+with TURN.taken_if_needed():
+    times(1)
 """
 
 
@@ -62,3 +69,9 @@ def test_the_cache_follows_a_constant_in_another_file_and_survives_damage(packag
 def test_numbas_public_cache_serves_when_its_private_classes_change(package):
     assert answer_and_hits(package, RENAMING) == (14, 0)
     assert answer_and_hits(package, RENAMING) == (14, 1)
+
+
+def test_of_workers_that_start_together_only_one_compiles(package):
+    with ThreadPoolExecutor(3) as pool:
+        answers = pool.map(answer_and_hits, [package] * 3, [TAKING_TURNS] * 3)
+    assert sorted(answers) == [(14, 0), (14, 1), (14, 1)]

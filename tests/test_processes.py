@@ -173,3 +173,12 @@ def test_an_interrupted_call_leaves_no_part_and_no_worker_at_work(tmp_path):
     assert {path.suffix for path in (tmp_path / "out").iterdir()} == {".tif"}
     workers.close_idle()
     assert psutil.Process().children() == before
+
+
+def test_a_worker_is_kept_until_it_has_compiled():
+    with contextlib.closing(workers.Workers()) as run:
+        first = run.call(os.getpid)
+        assert run.call(os.getpid) == first
+        run.call(exec, "from rawstage.runtime.turns import TURN; TURN.has_stored = True")
+        assert run.call(os.getpid) != first
+    assert not psutil.pid_exists(first)

@@ -25,6 +25,7 @@ from rawstage.errors import FileError, cause
 from rawstage.files import atomic
 from rawstage.options import Overrides
 from rawstage.runtime.threads import Pool
+from rawstage.runtime.turns import TURN
 
 if TYPE_CHECKING:
     from rawstage.core.capture import Capture
@@ -59,6 +60,7 @@ def _surroundings() -> tuple[str, dict[str, str]]:
 class _Worker:
     def __init__(self) -> None:
         self._hung_for = 0
+        self.is_spent = False
         self.process: Any = subprocess.Popen(
             [sys.executable, "-P", "-c", f"import {__name__} as module; module.serve()"],
             stdin=subprocess.PIPE,
@@ -106,6 +108,8 @@ class _Worker:
                         decoded.set()
                     case "warning", text:
                         warn(text)
+                    case "spent", _:
+                        self.is_spent = True
                     case kind, value:
                         return kind, value
         except (EOFError, OSError, pickle.UnpicklingError):
@@ -159,6 +163,8 @@ class Workers:
             worker = _free_worker()
             self._busy.add(worker)
         kind, value = worker.ask(functools.partial(function, *arguments), self._warn)
+        if worker.is_spent:
+            worker.close()  # and `_free_worker` passes it over
         with self._lock:
             if not self._closed:
                 self._busy.remove(worker)
@@ -221,8 +227,10 @@ def _amid(folder: str, environment: dict[str, str]) -> Iterator[None]:
 
 def _answer(work: Callable[[], object], folder: str, environment: dict[str, str]) -> None:
     try:
-        with _amid(folder, environment):
+        with _amid(folder, environment), TURN.taken_if_needed():
             result = work()
+        if TURN.has_stored:  # a fresh worker can load that, in far less memory
+            _reply("spent")
         _reply("result", result)
     except Exception as error:
         _reply("error", cause(error))

@@ -14,6 +14,8 @@ import platformdirs
 import xxhash
 from numba.core.environment import Environment
 
+from rawstage.runtime.turns import TURN
+
 config: Any = numba.config  # its settings are made at import, out of a type checker's sight
 CHECKSUM_BYTES = 16
 
@@ -70,6 +72,7 @@ class _Shelf:
 
         body = dumps(tuple(map(_without_idle_environments, code)))
         self._path(key).write_bytes(xxhash.xxh3_128_digest(body) + body)
+        TURN.has_stored = True
 
 
 @functools.cache
@@ -90,7 +93,11 @@ def _checked_cache() -> type:
             self._cache_file = _Shelf(self.cache_path, self._impl.filename_base)
 
         def load_overload(self, signature: object, context: object) -> object:
-            """Numba's first imports all that compiling needs, which outlasts a small file."""
+            stored = functools.partial(self._stored, signature, context)
+            return stored() or TURN.wait_for(stored, Path(_folder()))
+
+        def _stored(self, signature: object, context: object) -> object:
+            """Numba's own first imports all that compiling needs, which is slow."""
             with contextlib.suppress(Exception):  # whatever cannot be loaded is compiled
                 initialize(context)
                 return load(self, signature, context)

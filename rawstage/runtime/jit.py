@@ -1,5 +1,6 @@
 """Compiles kernels with numba."""
 
+import gc
 import logging
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -31,7 +32,9 @@ def helper(function: Function) -> Function:
     return cast(Function, numba.njit(**_OPTIONS, **options)(function))
 
 
-class _Announcer(event.Listener):
+class _Watcher(event.Listener):
+    """Says that there will be a wait, and clears up after each kernel."""
+
     announced = False
 
     def on_start(self, compiling: Any) -> None:
@@ -43,7 +46,9 @@ class _Announcer(event.Listener):
             )
 
     def on_end(self, compiling: Any) -> None:
-        pass
+        # Numba leaves tracebacks in cycles. They hold our callers' frames, and so their pixels.
+        if not compiling.data["dispatcher"].targetoptions.get("no_cpython_wrapper"):
+            gc.collect(1)
 
 
-event.register("numba:compile", _Announcer())
+event.register("numba:compile", _Watcher())
