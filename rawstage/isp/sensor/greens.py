@@ -13,6 +13,7 @@ from rawstage.core.cfa import BLUE, GREEN, RED, Cfa
 from rawstage.core.estimation import cauchy_loss, cauchy_weights, regularized_fit
 from rawstage.core.regions import Region, Size
 from rawstage.core.stage import CLIPPED, CLIPPING_STARTS, Patch, Stage
+from rawstage.inference.kernels.rows import copy, deinterleave, interleave
 from rawstage.isp.sensor.sampling import strips, windows
 from rawstage.runtime.driver import Rendering
 from rawstage.runtime.jit import kernel
@@ -142,15 +143,18 @@ def _balance(
     squares = mosaic.shape[1] // side
     across = ((2 * (corner[1] + side * np.arange(squares)) + side) / size[1] - 1).astype(np.float32)
     strength = np.ones(squares, np.float32)
+    sites = np.empty((side * side, squares), np.float32)
     sums = np.empty((3, squares), np.float32)
     for top in range(0, len(mosaic), side):
         y = np.float32((2 * (corner[0] + top) + side) / size[0] - 1)
+        for row in range(side):
+            deinterleave(mosaic[top + row], sites, row * side, side)
         sums[:] = 0
         for row, column in np.ndindex(side, side):
             if colors[row][column] != GREEN:
-                line, total = mosaic[top + row, column:], sums[colors[row][column]]
+                line, total = sites[row * side + column], sums[colors[row][column]]
                 for n in range(squares):
-                    total[n] += line[side * n]
+                    total[n] += line[n]
         site = 0
         for row, column in np.ndindex(side, side):
             if colors[row][column] != GREEN:
@@ -168,11 +172,15 @@ def _balance(
                         CLIPPED - CLIPPING_STARTS
                     )
                     strength[n] = min(room, np.float32(1))
-            line = mosaic[top + row, column:]
+            line = sites[row * side + column]
             for n in range(squares):
                 gain = strength[n] * (level + across[n] * (slope + across[n] * per_xx))
                 leak = strength[n] * (per_red * sums[RED, n] + per_blue * sums[BLUE, n] + offset)
-                line[side * n] = (line[side * n] - leak) / (np.float32(1) + gain)
+                line[n] = (line[n] - leak) / (np.float32(1) + gain)
+            if side == 2:
+                interleave(sites[2 * row], sites[2 * row + 1], mosaic[top + row])
+            else:
+                copy(line, mosaic[top + row, column::side])
 
 
 class BalanceGreens(Stage):
