@@ -118,7 +118,8 @@ class Stages:
 
     def highlights(self, rgb: ArrayLike) -> Floats:
         """Balanced camera RGB, with clipping rebuilt, and `shadows` and `highlights` applied."""
-        stages = [_AsLeveled(self._leveled, self._plan.options.upscale), *self._steps.highlights]
+        leveled = _AsLeveled(self._leveled, self._plan.options.upscale)
+        stages = [leveled, *self._steps.highlights, *self._steps.relight]
         return run_on(self._full_size(rgb), stages, self._threads)
 
     def geometry(self, rgb: ArrayLike) -> Floats:

@@ -26,8 +26,9 @@ from rawstage.options import Options, build
 from rawstage.parsing import checked, number, several
 from rawstage.pipeline.adjusting import adjusted
 from rawstage.pipeline.masters import choose_dark
-from rawstage.pipeline.order import Steps, relit, render, steps_for
+from rawstage.pipeline.order import Steps, render, steps_for
 from rawstage.pipeline.plan import Plan
+from rawstage.pipeline.tone_stages import relighting
 from rawstage.runtime import forks
 from rawstage.runtime.driver import Rendering
 
@@ -210,7 +211,7 @@ class Stream:
             return render(*self._staged)
         plan, steps = self._staged
         plan = replace(plan, capture=replace(plan.capture, pixels=capture.pixels))
-        return render(plan, relit(steps, plan))
+        return render(plan, steps._replace(relight=relighting(plan)))
 
     def _overrule(self, option: str, value: Any) -> None:
         if value is None:

@@ -34,7 +34,7 @@ def adjusted(plan: Plan, frame: Capture, noise: Noise | None, given: dict[str, A
         return plan
     if "noise" in given:
         noise = Noise.uniform(*given["noise"]).after(1 / capture.levels.span)
-    shown_gains = plan.coloring.gains * plan.exposure * plan.look_choice.look.gain
+    shown_gains = plan.look_choice.shown(plan.coloring.gains)
     shown, cleaning = cleaning_for(capture, plan.options, noise, shown_gains)
     detail = replace(plan.detail, noise=noise, shown_noise=shown, cleaning=cleaning)
     return replace(plan, detail=detail)

@@ -32,6 +32,10 @@ class LookChoice:
     balance: Gains  # what the look adds to the white balance
     notes: tuple[str, ...] = ()
 
+    def shown(self, gains: Gains) -> Gains:
+        """From those of the white balance, the gains that take a screen's white to 1."""
+        return gains * self.exposure * self.look.gain
+
 
 def _blown_level(look: Look, capture: Capture, gains: Gains, saturation: float) -> float:
     """What a pixel becomes if all its channels are clipped, as far as the look reaches."""

@@ -29,6 +29,7 @@ class Steps(NamedTuple):
     restore: Sequence[Stage]  # deblurring and enlarging
     white_balance: Sequence[Stage] = ()
     highlights: Sequence[Stage] = ()
+    relight: Sequence[Stage] = ()  # the options `shadows` and `highlights`
     geometry: Sequence[Stage] = ()
     color: Sequence[Stage] = ()
     tone: Sequence[Stage] = ()
@@ -58,21 +59,11 @@ def steps_for(plan: Plan) -> Steps:
         return camera_rgb._replace(highlights=editor_highlights(plan))
     return camera_rgb._replace(
         white_balance=[Scale(gains)],
-        highlights=[
-            tone_stages.highlights(plan),
-            *tone_stages.gain_table(plan),
-            *tone_stages.relighting(plan),
-        ],
+        highlights=[tone_stages.highlights(plan), *tone_stages.gain_table(plan)],
+        relight=tone_stages.relighting(plan),
         color=[tone_stages.color_matrix(plan)],
         tone=tone_stages.tone(options, plan.look_choice.look, plan.look_choice.white),
     )
-
-
-def relit(steps: Steps, plan: Plan) -> Steps:
-    """The steps of an earlier frame, with the shadows and highlights of this plan's."""
-    relighting = tone_stages.relighting(plan)
-    kept = steps.highlights[: len(steps.highlights) - len(relighting)]
-    return steps._replace(highlights=[*kept, *relighting])
 
 
 def render(plan: Plan, steps: Steps | None = None) -> Rendering:

@@ -122,7 +122,7 @@ def plan_for(capture: Capture, options: Options, masters: Masters = NO_MASTERS) 
     look_choice = choose_look(capture, options, statistics, coloring, corrections.saturation)
     coloring = replace(coloring, gains=coloring.gains * look_choice.balance)
     model_gains = statistics.model_gains(coloring.shot_gains)
-    shown_gains = coloring.gains * look_choice.exposure * look_choice.look.gain
+    shown_gains = look_choice.shown(coloring.gains)
     detail = choose_detail(options, chosen, corrections, statistics, model_gains, shown_gains)
 
     notes = [
