@@ -262,3 +262,34 @@ def test_haze_is_measured_in_a_field_of_hundreds_of_clipped_stars(tmp_path):
     lights = (SKY + np.roll(field, 3 * n, 1) * each for n, each in enumerate(clearness))
     gains = [each["gain"] for each in merged(tmp_path, lights)[1]["each_frame"]]
     assert gains == pytest.approx(np.divide(1, clearness), rel=0.03)
+
+
+WISPS = ndimage.gaussian_filter(np.random.default_rng(3).normal(size=(400, 480)), 6)
+
+
+def wisps(y, x):
+    return ndimage.map_coordinates(WISPS / WISPS.std(), [y + 80, x + 80])
+
+
+FILLING = {
+    "faint nebula": lambda y, x: spot(y, x, *MIDDLE, 0.01, 90) * (1 + 0.04 * wisps(y, x)),
+    "bright nebula": lambda y, x: spot(y, x, *MIDDLE, 0.03, 90) * (1 + 0.15 * wisps(y, x)),
+    "close moon": lambda y, x: 0.1 * ndimage.map_coordinates(CRATERS, [y, x], mode="mirror"),
+}
+
+
+@pytest.mark.parametrize("name", FILLING)
+def test_a_subject_that_fills_the_frame_is_found_after_a_meridian_flip(tmp_path, name):
+    turns = [0, 0, 180, 180]
+    _, result = merged(tmp_path, (seen(FILLING[name], *each) + HOT for each in enumerate(turns)))
+    assert misses(result).max() < 0.6
+    assert turn_misses(result, turns).max() < 0.5
+
+
+def test_a_pattern_that_is_the_same_upside_down_is_not_turned_over(tmp_path):
+    def rings(y, x):
+        return 0.1 + 0.05 * np.sin(np.hypot(y - 110, 0.7 * (x - 150)) ** 1.2 / 9)
+
+    turns = [0, 2, -3, 1]
+    _, result = merged(tmp_path, (seen(rings, *each) for each in enumerate(turns)))
+    assert turn_misses(result, turns).max() < 90

@@ -10,6 +10,7 @@ from rawstage.core.arrays import Bytes, Floats, Mask, Sample
 from rawstage.core.estimation import robust_fit, robust_sigma
 from rawstage.core.regions import whole
 from rawstage.multiframe.filters import box, largest_nearby, smoothed
+from rawstage.multiframe.flips import either_way_up
 from rawstage.multiframe.motion import Motion, Surface, inside, warped
 from rawstage.multiframe.registration import TOUCHED, register
 from rawstage.multiframe.subject import Subject
@@ -116,7 +117,10 @@ def _motion(
         own = frame._replace(colors=frame.colors[part], clipped=frame.clipped[part])
         return _registered(first, own, rough)
 
-    return subject.motion_of(frame.colors.mean(0), registered) if subject else registered(False)
+    gray = frame.colors.mean(0)
+    if subject:
+        return subject.motion_of(gray, registered)
+    return either_way_up(first.colors.mean(0), gray, registered)
 
 
 def _gain(first: Overview, frame: Overview, usable: Mask, rough: float) -> float:

@@ -65,9 +65,22 @@ def _pyramid(image: Floats) -> list[Floats]:
     return levels
 
 
-def _evened(detail: Floats) -> Floats:
+def evened(detail: Floats) -> Floats:
     """Limited, so that the scene outvotes a passer-by who has far more contrast."""
     return np.tanh(detail / (np.quantile(np.abs(detail), FULL_VOTE) + 1e-9))
+
+
+def correlated(first: Floats, frame: Floats) -> tuple[Floats, float]:
+    """The shift that lays the frame on the first, and their correlation there."""
+    shape = np.array([fft.next_fast_len(3 * side // 2, real=True) for side in first.shape])
+    heights = fft.irfft2(fft.rfft2(first, shape) * fft.rfft2(frame, shape).conj(), shape)
+    peak = np.array(np.unravel_index(heights.argmax(), heights.shape))
+    near = heights[np.ix_(*(peak[:, None] + [-1, 0, 1]) % shape[:, None])]
+    before, top, after = np.array([near[:, 1], near[1]], float).T
+    between = (after - before) / (2 * (2 * top - before - after)).clip(1e-9)
+    height = top[0] + np.sum(between * (after - before)) / 4
+    energy = np.sqrt(np.sum(first**2, dtype=float) * np.sum(frame**2, dtype=float))
+    return (peak + shape // 2) % shape - shape // 2 + between, float(height / (energy + 1e-9))
 
 
 def _agreement(first: Floats, frame: Floats, shift: Floats) -> float:
@@ -83,7 +96,7 @@ def _whole_shift(first: Floats, frame: Floats) -> Floats:
     """
     first, frame = (each - smoothed(each, box(9)) for each in (first, frame))
     window = np.outer(*(np.hanning(side + 2)[1:-1] ** 0.5 for side in first.shape))
-    ours, theirs = (_evened(each) * window for each in (first, frame[::-1, ::-1]))
+    ours, theirs = (evened(each) * window for each in (first, frame[::-1, ::-1]))
     cross = fft.rfft2(ours) * fft.rfft2(theirs)
     heights = fft.irfft2(cross / (np.abs(cross) ** WHITENING + 1e-12), first.shape)
     is_peak = heights == ndimage.maximum_filter(heights, 3, mode="wrap")

@@ -40,11 +40,16 @@ def _mend(gray: Floats, noise: float, hot: Floats) -> None:
                 before, after = _around(gray, y, x, down, across)
                 near = (before + after) / 2
                 rise = abs(gray[y, x] - near)
-                if rise > HOT_SIGMAS * noise:
-                    before, after = _around(gray, y, x, FAR * down, FAR * across)
-                    if abs(near - min(before, after)) < LEAST_SPILL * rise + 2 * noise:
-                        hot[y, x] += gray[y, x] - near
-                        gray[y, x] = near
+                if rise <= HOT_SIGMAS * noise:
+                    continue
+                # Under a colored glow, a mosaic's sites differ. So like is compared with like.
+                before, after = _around(gray, y, x, FAR * down, FAR * across)
+                rise = min(rise, abs(gray[y, x] - (before + after) / 2))
+                before, after = _around(gray, y, x, (FAR + 1) * down, (FAR + 1) * across)
+                spill = abs(near - min(before, after))
+                if rise > HOT_SIGMAS * noise and spill < LEAST_SPILL * rise + 2 * noise:
+                    hot[y, x] += gray[y, x] - near
+                    gray[y, x] = near
 
 
 def _mend_columns(gray: Floats, apart: int, hot: Floats) -> None:
@@ -58,7 +63,7 @@ def _mend_columns(gray: Floats, apart: int, hot: Floats) -> None:
 
 
 def sky_of(planes: Floats, side: int) -> Sky:
-    """Of [channels, rows, columns], at least 2 · FAR each way. `side` is that of the pattern."""
+    """Of [channels, rows, columns], at least 2 · FAR + 2 each way. `side` is that of the pattern."""
     gray = planes.mean(0) if len(planes) > 1 else planes[0].copy()
     for row, column in np.ndindex(side, side):
         site = gray[row::side, column::side]

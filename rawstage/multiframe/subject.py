@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import fft, special
+from scipy import special
 
 from rawstage.core.arrays import Floats
 from rawstage.multiframe.filters import HALF_SIZE_TAPS, box, convolved, smoothed
 from rawstage.multiframe.motion import Motion, grid, warped
-from rawstage.multiframe.registration import HALVING
+from rawstage.multiframe.registration import HALVING, correlated
 from rawstage.multiframe.sky import Sky
 
 SURROUND = box(9)  # detail is what stands out from this
@@ -67,19 +67,6 @@ def is_mostly_empty(sky: Sky) -> bool:
 def _votes(detail: Floats) -> Floats:
     """Limited, so that a faint tail counts beside a bright core."""
     return np.tanh(detail / FULL_VOTE)
-
-
-def _correlated(first: Floats, frame: Floats) -> tuple[Floats, float]:
-    """The shift that lays the frame on the first, and their correlation there."""
-    shape = np.array([fft.next_fast_len(3 * side // 2, real=True) for side in first.shape])
-    heights = fft.irfft2(fft.rfft2(first, shape) * fft.rfft2(frame, shape).conj(), shape)
-    peak = np.array(np.unravel_index(heights.argmax(), heights.shape))
-    near = heights[np.ix_(*(peak[:, None] + [-1, 0, 1]) % shape[:, None])]
-    before, top, after = np.array([near[:, 1], near[1]], float).T
-    between = (after - before) / (2 * (2 * top - before - after)).clip(1e-9)
-    height = top[0] + np.sum(between * (after - before)) / 4
-    energy = np.sqrt(np.sum(first**2, dtype=float) * np.sum(frame**2, dtype=float))
-    return (peak + shape // 2) % shape - shape // 2 + between, float(height / (energy + 1e-9))
 
 
 class Subject(NamedTuple):
@@ -140,7 +127,7 @@ class Subject(NamedTuple):
             for each in (gray, gray[::-1, ::-1])
         ]
         found = [
-            [_correlated(self.detail, own[0]), _correlated(_votes(self.coarser), _votes(own[-1]))]
+            [correlated(self.detail, own[0]), correlated(_votes(self.coarser), _votes(own[-1]))]
             for own in both
         ]
         upright, turned = (np.array([1 - likeness for _, likeness in each]) for each in found)

@@ -15,10 +15,11 @@ from rawstage.core.regions import Region, Size, whole
 from rawstage.core.stage import Patch, Stage
 from rawstage.jobs.merging.prior import load_recognizer
 from rawstage.jobs.merging.reading import Reader
-from rawstage.multiframe.burst import Burst, Exposure, Frames, Shot, Shots, Weights, align_burst
+from rawstage.multiframe.burst import Burst, Exposure, Frames, Shot, Shots, Weights
 from rawstage.multiframe.consensus import FEWEST_VOTERS, MOST_VOTERS, Consensus
 from rawstage.multiframe.formation import Optics
 from rawstage.multiframe.fusion import Fuse
+from rawstage.multiframe.handheld import align_burst
 from rawstage.multiframe.limits import warning
 from rawstage.multiframe.night import align_night
 from rawstage.multiframe.recognition import NOTE
