@@ -24,7 +24,7 @@ from rawstage.runtime.driver import Rendering
 
 SIDE = 12  # of a patch: whole squares of every pattern
 RGB_STEP = 2  # three colors were mostly demosaiced, so that next-door pixels share their noise
-STRIPS, WINDOWS = 48, 80  # at most, down and across
+STRIPS, WINDOWS = 64, 96  # at most, down and across
 MOST_AT_LIMIT = 5  # samples of a patch, at the level where the file cuts noise off
 
 # The 144 directions, from the one with least detail on. The last hold shading and color.
