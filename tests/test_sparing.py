@@ -115,8 +115,9 @@ def test_the_linear_filter_gives_slopes_of_color_exactly(name):
     rgb = rendering.array()
     assert np.abs(rgb - truth)[14:-14, 14:-14].max() < 1e-5
     assert np.array_equal(sampled(rgb, cfa), mosaic)
-    part = Region(7, 5, 20, 14)
-    assert np.array_equal(rendering.region(part).values.transpose(1, 2, 0), rgb[part.slices])
+    part = Region(17, 15, 30, 24)
+    small = rendering.region(part).values.transpose(1, 2, 0)
+    assert np.abs(small - truth[part.slices]).max() < 1e-5
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -135,6 +136,17 @@ def test_the_linear_filter_leaves_the_grain_of_its_model(name):
         return ndimage.gaussian_filter(rgb @ (1, -2, 1), 1.5).std()
 
     assert mottle(spared) == pytest.approx(mottle(full), rel=0.4)
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("color", [(2.2, 0.4, 0.1), (0.1, 0.5, 2.2), (0.3, 1.2, 0.2)])
+def test_a_weak_color_takes_on_no_grain_from_a_strong_one(name, color):
+    """As in a sunset or a deep blue sky. The truth is the grain of a sensor with no mosaic."""
+    cfa = MODELS[name]
+    unfiltered = noisy(np.ones((160, 192, 3)) * color / GAINS)
+    stage = Linearized(storage.generic_model(name), cfa, GAINS)
+    rgb = Rendering(sampled(unfiltered, cfa), [stage]).array()[16:-16, 16:-16]
+    assert (rgb.std((0, 1)) < 1.1 * unfiltered.std((0, 1))).all()
 
 
 @pytest.mark.parametrize("name", ["fast", "standard", "xtrans"])

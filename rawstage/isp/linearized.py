@@ -41,6 +41,7 @@ GRAIN = np.array([0.014, 0.01, 0.014])  # balancing makes red and blue noisier
 TEXTURE, TEXTURE_WIDTH = 0.008, 1.0  # of light and shade
 MOTTLE, MOTTLE_WIDTH = 0.0007, 3.0  # of color
 WEIGHT_STEP = 2.0**-16  # so that every processor's last digits give the same filter
+DIMMEST = 0.02  # of the same light: a color that is weaker still borrows no less from the others
 
 
 def _faint_mosaic(cfa: Cfa, region: Region) -> Patch:
@@ -79,8 +80,9 @@ def _with_means(mosaic: Floats, side: int, span: int) -> Floats:
     """Flat, and followed by its means, which are valid but for a rim, and by a spare vector."""
     rows, columns = mosaic.shape
     size, rim = mosaic.size, span * side
-    planes = np.zeros(2 * size + LANES, np.float32)
+    planes = np.empty(2 * size + LANES, np.float32)
     copy(mosaic.reshape(size), planes[:size])
+    planes[size:].fill(0)
     line = np.zeros(columns + LANES, np.float32)
     for y in range(rim, rows - rim):
         for x in range(0, columns, LANES):
@@ -135,10 +137,27 @@ def _fitted(model: Model, cfa: Cfa) -> Floats:
 
 
 @kernel
+def _for_color(fitted: Floats, colors: Integers, scales: Floats, lanes: Floats) -> None:
+    """Fills [row, column, tap, color, lane] with the weights from each site on.
+
+    `colors` are those of [row, column, tap]. Each lends its grain to another by their `scales`.
+    """
+    side, _, taps, _ = fitted.shape
+    line = np.empty(side + LANES, np.float32)
+    for row, tap, color in np.ndindex(side, taps, 3):
+        for x in range(side):
+            line[x] = fitted[row, x, tap, color] * (scales[color] / scales[colors[row, x, tap]])
+        for x in range(side, len(line)):
+            line[x] = line[x - side]
+        for x in range(side):
+            store(lanes[row, x, tap, color], 0, load(line, x))
+
+
+@kernel
 def _interpolate(
     planes: Floats, pitch: int, starts: Integers, weights: Floats, corner: Size, rgb: Floats
 ) -> None:
-    """`starts` are where the first pixel's taps lie. `weights` are as in `Linearized`."""
+    """`starts` are where the first pixel's taps lie. `weights` are from `_for_color`."""
     _, rows, columns = rgb.shape
     side = len(weights)
     room = np.empty((3, columns + LANES), np.float32)
@@ -167,19 +186,24 @@ class Linearized(Stage):
         self.gains = gains
         self._layout = _Layout.within(cfa, model.cell.side * engine_for(model).halo)
         self.halo = self._layout.halo
+        colors = [self._layout.colors(cfa, site) for site in cfa.sites()]
+        self._colors = np.reshape(colors, (cfa.side, cfa.side, -1))
 
-    @functools.cached_property
-    def _weights(self) -> Floats:
-        """[row, column, tap, color, lane], from each site on. Many pictures need none."""
-        cfa = self.cfa
-        weights = _fitted(self.model, cfa) / self.gains
-        for site in cfa.sites():
-            weights[site[:2]] *= self.gains[self._layout.colors(cfa, site), None]
-        columns = np.add.outer(np.arange(cfa.side), np.arange(LANES)) % cfa.side
-        lanes = np.moveaxis(weights[:, columns], 2, -1)
-        result = aligned_zeros(lanes.size).reshape(lanes.shape)
-        result[:] = lanes
-        return result
+    def _weights(self, patch: Patch) -> Floats:
+        """For the color at the patch's middle.
+
+        A model sees light under a curve, so a weak color takes on little of a strong one's grain.
+        """
+        top, left, bottom, right = patch.region
+        middle = whole((0, 0)).moved((top + bottom) // 2, (left + right) // 2).grown(self.cfa.side)
+        colors = self.cfa.colors_in(middle).ravel()
+        samples = patch.values[middle.inside(patch.region)].ravel()
+        light = np.bincount(colors, samples) / np.bincount(colors)
+        scales = np.sqrt(abs(light) * self.gains + DIMMEST) / self.gains
+        fitted = _fitted(self.model, self.cfa)
+        lanes = aligned_zeros(fitted.size * LANES).reshape(*fitted.shape, LANES)
+        _for_color(fitted, self._colors, scales, lanes)
+        return lanes
 
     def apply(self, patch: Patch, region: Region) -> Patch:
         taps, span, halo = self._layout
@@ -187,5 +211,5 @@ class Linearized(Stage):
         pitch = patch.region.size[1]
         starts = np.dot(taps + np.array([0, halo, halo]), (patch.region.area, pitch, 1))
         rgb = np.empty((3, *region.size), np.float32)
-        _interpolate(planes, pitch, starts, self._weights, region[:2], rgb)
+        _interpolate(planes, pitch, starts, self._weights(patch), region[:2], rgb)
         return patch.cropped(region, rgb)
