@@ -181,6 +181,55 @@ def test_stripes_that_repeat_with_the_pattern_are_not_smooth(name, period, axis)
     assert not worked_on(0.001).any()
 
 
+@pytest.mark.parametrize(("name", "period"), [("xtrans", 2), ("quad", 2), ("quad", 4)])
+def test_stripes_along_the_diagonal_neighbor_are_not_smooth(name, period):
+    cfa = MODELS[name]
+    y, x = np.indices((96, 96))
+    stripes = 1 + 0.1 * np.cos(2 * np.pi * (y - x) / period + 1)
+    stage = Sparing(Paint(1, halo=8), Paint(0), Smooth.at_any_exposure(1), cfa)
+    rendering = Rendering(sampled(stripes[..., None] / GAINS, cfa), [stage])
+    assert (rendering.region(Region(13, 11, 77, 75)).values == 1).all()
+
+
+def among_highlights(truth, name, shot):
+    """Photographed and demosaiced as a middle tone, which may vary more and still be smooth."""
+    cfa = MODELS[name]
+    light = sampled(np.vstack([truth, np.full_like(truth[:60], 3)]) / GAINS, cfa)
+    mosaic = np.random.default_rng(0).normal(light, np.sqrt(shot * light))
+    quality = name if cfa.is_bayer else "standard"
+    return rawstage.demosaic(mosaic, cfa.pattern, quality, gains=GAINS)[: len(truth)] * GAINS
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("color", [0, 2])
+@pytest.mark.parametrize("edge", [128, 136])
+def test_an_edge_between_pastels_stays_sharp_in_grain(name, color, edge):
+    truth = np.ones((320, 256, 3))
+    truth[:, edge:, color] = 1.1
+    errors = (among_highlights(truth, name, shot=2 * SHOT) - truth)[:256].mean(0)
+    errors[edge - 4 : edge + 4] = 0
+    assert np.abs(errors).max() < 0.01
+
+
+@pytest.mark.parametrize(
+    ("name", "threads", "contrast"),
+    [
+        ("standard", [(0.41, -0.03), (0.03, 0.41)], 0.025),
+        ("best", [(0.02, 0.4)], 0.035),
+        ("xtrans", [(0.335, 0.33)], 0.03),
+        ("xtrans", [(0.335, -0.33)], 0.03),
+        ("quad", [(0.003, 0.255)], 0.04),
+    ],
+)
+def test_faint_gray_cloth_stays_gray(name, threads, contrast):
+    """Its threads, in cycles a pixel down and across, beat with the pattern."""
+    y, x = np.indices((192, 256))
+    weave = sum(np.cos(2 * np.pi * (down * y + across * x) + 1) for down, across in threads)
+    rgb = among_highlights(np.dstack([1 + contrast * weave] * 3), name, shot=SHOT / 10)
+    tints = ndimage.gaussian_filter(rgb - rgb.mean(2, keepdims=True), (1, 1, 0))
+    assert tints[16:128, 16:-16].std() < 0.1 * contrast
+
+
 def test_detail_in_deep_shadow_still_gets_a_model():
     truth = 0.004 * scene(128, 128)
     stage = Sparing(Paint(1, halo=8), Paint(0), Smooth.at_any_exposure(1), RGGB)
