@@ -63,7 +63,7 @@ def _mend_columns(gray: Floats, apart: int, hot: Floats) -> None:
 
 
 def sky_of(planes: Floats, side: int) -> Sky:
-    """Of [channels, rows, columns], at least 2 · FAR + 2 each way. `side` is that of the pattern."""
+    """Of [channels, rows, columns], at least 2 · FAR + 2 each way. `side` is the pattern's."""
     gray = planes.mean(0) if len(planes) > 1 else planes[0].copy()
     for row, column in np.ndindex(side, side):
         site = gray[row::side, column::side]
