@@ -137,6 +137,23 @@ def _fitted(model: Model, cfa: Cfa) -> Floats:
 
 
 @kernel
+def _scales(mosaic: Floats, corner: Size, pattern: Integers, gains: Gains) -> Floats:
+    """Of each color's grain in the mosaic's middle, as a model sees it: under a curve."""
+    side = len(pattern)
+    top, left = mosaic.shape[0] // 2 - side, mosaic.shape[1] // 2 - side
+    scales = np.empty(3)
+    for color in range(3):
+        total, count = 0.0, 0
+        for y in range(top, top + 2 * side):
+            for x in range(left, left + 2 * side):
+                if pattern[(corner[0] + y) % side, (corner[1] + x) % side] == color:
+                    total += mosaic[y, x]
+                    count += 1
+        scales[color] = np.sqrt(abs(total / count) * gains[color] + DIMMEST) / gains[color]
+    return scales
+
+
+@kernel
 def _for_color(fitted: Floats, colors: Integers, scales: Floats, lanes: Floats) -> None:
     """Fills [row, column, tap, color, lane] with the weights from each site on.
 
@@ -190,16 +207,8 @@ class Linearized(Stage):
         self._colors = np.reshape(colors, (cfa.side, cfa.side, -1))
 
     def _weights(self, patch: Patch) -> Floats:
-        """For the color at the patch's middle.
-
-        A model sees light under a curve, so a weak color takes on little of a strong one's grain.
-        """
-        top, left, bottom, right = patch.region
-        middle = whole((0, 0)).moved((top + bottom) // 2, (left + right) // 2).grown(self.cfa.side)
-        colors = self.cfa.colors_in(middle).ravel()
-        samples = patch.values[middle.inside(patch.region)].ravel()
-        light = np.bincount(colors, samples) / np.bincount(colors)
-        scales = np.sqrt(abs(light) * self.gains + DIMMEST) / self.gains
+        """A weak color is to take on as little of a strong one's grain as under the model."""
+        scales = _scales(patch.values[0], patch.region[:2], self.cfa.colors, self.gains)
         fitted = _fitted(self.model, self.cfa)
         lanes = aligned_zeros(fitted.size * LANES).reshape(*fitted.shape, LANES)
         _for_color(fitted, self._colors, scales, lanes)

@@ -12,6 +12,7 @@ from rawstage.runtime import forks
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
+_LARGEST_KEPT = 31 * 2**20  # bytes
 
 
 def available() -> int:
@@ -69,6 +70,9 @@ class Pool(Executor):
 
 @functools.cache
 def _pool(threads: int, process: int) -> Pool:
+    # glibc hands a block's memory back to the system, which is slow to supply it again, until it
+    # has seen a far larger allocation freed. This one is never touched.
+    bytes(_LARGEST_KEPT)
     return Pool(threads, helping=True)
 
 
