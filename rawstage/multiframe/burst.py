@@ -112,8 +112,10 @@ class _Subtract(Stage):
             side = self.cfa.side
             square = Region(region.top, region.left, region.top + side, region.left + side)
             for (row, column), color in np.ndenumerate(self.cfa.colors_in(square)):
-                offsets[0, row::side, column::side] = offsets[color, row::side, column::side]
-        return replace(patch, values=patch.values - offsets[: len(patch.values)])
+                patch.values[0, row::side, column::side] -= offsets[color, row::side, column::side]
+        else:
+            patch.values[:] -= offsets[: len(patch.values)]
+        return patch
 
 
 @dataclass(frozen=True)
@@ -148,12 +150,10 @@ class Exposure:
         """From 0 to 1, for the frame's own pixels."""
         return stretched(self.weights.plane, self.motion.size, region) / 255
 
-    @property
-    def unclipped(self) -> Floats:
-        """A sample's weight, by its clip mask. The darkest frame's is the best that there is."""
-        if self.darkest:
-            return np.ones(256, np.float32)
-        return (1 - np.arange(256, dtype=np.float32) / CLIPPING_STARTS).clip(0)
+    def discount_clipped(self, weights: Floats, clip_mask: Bytes) -> None:
+        """In place. What the darkest frame clipped is still the best that there is."""
+        if not self.darkest:
+            weights *= (1 - clip_mask.max(0) / np.float32(CLIPPING_STARTS)).clip(0)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from rawstage.multiframe.flips import either_way_up
 from rawstage.multiframe.motion import Motion, Surface, inside, warped
 from rawstage.multiframe.registration import TOUCHED, register
 from rawstage.multiframe.subject import Subject
-from rawstage.runtime.jit import kernel
+from rawstage.runtime.jit import helper, kernel
 
 TOE = np.float32(0.002)  # keeps the slope of the tones finite at black
 SAME_EXPOSURE = 1.1  # frames within this ratio are not a bracket
@@ -182,16 +182,20 @@ def _noise_share(first: Overview, frame: Overview, usable: Mask) -> float:
     return float(np.quantile(squares, 0.25)) / LOWER_QUARTILE
 
 
-def _seen_by(clipping: Overview, other: Overview) -> Floats:
-    """The other's colors, but near clipping only the least that this frame should show of them."""
-    touched = clipping.clipped > TOUCHED
-    if not touched.any():
-        return other.colors
-    colors = other.colors.copy()
-    for ours, theirs in zip(clipping.colors, colors, strict=True):
-        least = np.minimum(-largest_nearby(-theirs, CLIPPING_REACH), SURELY_SHOWN * clipping.white)
-        np.copyto(theirs, np.minimum(theirs, np.maximum(least, ours)), where=touched)
-    return colors
+@helper
+def _seen_by(clipping: Overview, other: Overview, channel: int, y: int, line: Floats) -> None:
+    """A row of the other, but near clipping only the least that this frame should show of it."""
+    theirs = other.colors[channel]
+    for x in range(len(line)):
+        line[x] = theirs[y, x]
+    for x in range(len(line)):
+        if clipping.clipped[y, x] > TOUCHED:
+            rows = slice(max(y - CLIPPING_REACH, 0), y + CLIPPING_REACH + 1)
+            columns = slice(max(x - CLIPPING_REACH, 0), x + CLIPPING_REACH + 1)
+            least = SURELY_SHOWN * clipping.white
+            for near in theirs[rows, columns].flat:
+                least = min(least, near)
+            line[x] = min(line[x], max(least, clipping.colors[channel, y, x]))
 
 
 @kernel
@@ -199,13 +203,17 @@ def _excess(first: Overview, frame: Overview, tolerance: Floats, sigmas: float) 
     """The largest difference in any channel's tones, over `tolerance` plus so many sigmas."""
     excess = np.zeros_like(tolerance)
     zero = np.float32(0)
+    our_line = np.empty_like(tolerance[0])
+    their_line = np.empty_like(our_line)
     for channel in range(len(first.colors)):
         a = (first.a[channel, 0, 0] + frame.a[channel, 0, 0]) * np.float32(sigmas**2 / 4)
         b = (first.b[channel, 0, 0] + frame.b[channel, 0, 0]) * np.float32(sigmas**2 / 4)
         for y in range(len(excess)):
+            _seen_by(frame, first, channel, y, our_line)
+            _seen_by(first, frame, channel, y, their_line)
             for x in range(excess.shape[1]):
-                ours = max(first.colors[channel, y, x], zero)
-                theirs = max(frame.colors[channel, y, x], zero)
+                ours = max(our_line[x], zero)
+                theirs = max(their_line[x], zero)
                 difference = np.sqrt(theirs + TOE) - np.sqrt(ours + TOE)
                 allowed = tolerance[y, x] + np.sqrt((a * ours + b) / (ours + TOE))
                 excess[y, x] = max(excess[y, x], abs(difference) / allowed)
@@ -215,9 +223,7 @@ def _excess(first: Overview, frame: Overview, tolerance: Floats, sigmas: float) 
 def _weights(first: Overview, frame: Overview, gray: Floats, noise_share: float) -> Bytes:
     contrast = largest_nearby(gray, 1) + largest_nearby(-gray, 1)
     sigmas = FIT_SIGMAS * float(np.clip(noise_share, 1 / NOISE_DOUBT, NOISE_DOUBT)) ** 0.5
-    ours = first._replace(colors=_seen_by(frame, first))
-    theirs = frame._replace(colors=_seen_by(first, frame))
-    excess = _excess(ours, theirs, FLICKER + ALIASING * contrast, sigmas)
+    excess = _excess(first, frame, FLICKER + ALIASING * contrast, sigmas)
     misfits = (255 - 255 * (2 - excess.clip(1, 2)) ** 2).astype(np.uint8)
     return 255 - largest_nearby(misfits, 2)
 

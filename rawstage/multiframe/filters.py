@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from rawstage.core.arrays import Floats, Mask, Pixels, Sample
+from rawstage.core.arrays import Floats, Integers, Mask, Pixels, Sample
 from rawstage.core.gaussian import gaussian_taps
 from rawstage.core.regions import Region, Size
 from rawstage.runtime.jit import kernel
@@ -81,11 +81,20 @@ def spread_from(planes: Floats, known: Mask, wanted: Mask) -> Floats:
     return sums[:-1] / sums[-1].clip(1e-20)
 
 
+@kernel
+def _pick(plane: Pixels, rows: Integers, columns: Integers, result: Floats) -> None:
+    for y in range(len(rows)):
+        row = plane[rows[y]]
+        for x in range(len(columns)):
+            result[y, x] = row[np.uint64(columns[x])]
+
+
 def stretched(plane: Pixels, size: Size, region: Region) -> Floats:
     """A region of the plane as it would be at this size, by its nearest pixels."""
     rows, columns = (
         (np.arange(part.start, part.stop) * own // side).clip(0, own - 1)
         for part, own, side in zip(region.slices, plane.shape, size, strict=True)
     )
-    needed = plane[:, columns[0] : columns[-1] + 1][rows]
-    return needed.take(columns - columns[0], 1).astype(np.float32)
+    result = np.empty(region.size, np.float32)
+    _pick(plane, rows, columns, result)
+    return result

@@ -88,6 +88,26 @@ def _respond(image: Floats, footprints: Footprints, weights: Floats, result: Flo
         add_to(result, starts[n], rows, vertical, horizontal, value)
 
 
+@kernel
+def _pull(
+    image: Floats,
+    footprints: Footprints,
+    values: Floats,
+    precisions: Floats,
+    doubt: float,
+    trusted: Floats,
+    result: Floats,
+) -> None:
+    starts, down, across, table, rows = footprints
+    for n in range(len(starts)):
+        vertical = table[down[n]]
+        horizontal = table[across[n]]
+        miss = values[n] - weighted_sum(image, starts[n], rows, vertical, horizontal)
+        weight = precisions[n] / (np.float32(1) + precisions[n] * miss * miss * np.float32(doubt))
+        trusted[n] = weight
+        add_to(result, starts[n], rows, vertical, horizontal, weight * miss)
+
+
 class Sampling:
     """The linear map from a fine [channels, rows, columns] picture to a list of samples.
 
@@ -128,6 +148,19 @@ class Sampling:
         footprints = self._footprints._replace(table=self._footprints.table**power)
         _spread(values, footprints, image.ravel())
         return image
+
+    def pull(
+        self, image: Floats, values: Floats, precisions: Floats, cutoff: float
+    ) -> tuple[Floats, Floats]:
+        """`spread(weights * (values - project(image)))` in one pass, and those weights.
+
+        They are Cauchy's: half of the precision, for a miss of `cutoff` standard deviations.
+        """
+        result = np.zeros(self.shape, np.float32)
+        weights = np.empty_like(precisions)
+        doubt = 1 / cutoff**2
+        _pull(image.ravel(), self._footprints, values, precisions, doubt, weights, result.ravel())
+        return result, weights
 
     def respond(self, image: Floats, weights: Floats, result: Floats) -> None:
         """Sets `result` to `spread(weights * project(image))`, in one pass."""

@@ -160,7 +160,7 @@ class Fuse(Stage):
         patch = shot.samples.region(own)
         weights = exposure.weights_in(own)
         if patch.clip_mask is not None:
-            weights *= exposure.unclipped[patch.clip_mask.max(0)]
+            exposure.discount_clipped(weights, patch.clip_mask)
         places = exposure.motion.forward.places(own)
         for plane, ratio, edge in zip(places, ratios, fine, strict=False):
             plane *= ratio

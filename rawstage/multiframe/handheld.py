@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import xxhash
 
 from rawstage.core.arrays import Floats
 from rawstage.core.gaussian import gaussian_taps
+from rawstage.core.records import Noise
 from rawstage.core.regions import Region, Size, whole
 from rawstage.core.stage import TOO_CLIPPED, Patch, Stage
 from rawstage.errors import InputError
@@ -108,6 +109,12 @@ def _judged(fit: Fit | None) -> Fit | str:
     return fit
 
 
+class _Candidate(NamedTuple):
+    number: int  # among the frames given
+    noise: Noise
+    overview: Overview
+
+
 class _Registrar:
     """Compares frames with the first, a few at a time."""
 
@@ -129,39 +136,43 @@ class _Registrar:
     def is_blind(self) -> bool:
         return self.subject is not None and not self.subject.is_seen
 
+    def _originals(self, frames: Iterable[tuple[int, Shot]]) -> Iterator[_Candidate]:
+        """Leaves out those that are copies."""
+        for index, shot in frames:
+            sky = None if self.hot is None else shot.sky()
+            overview = _overview(shot, sky)
+            if sky:
+                self.hot += sky.hot != 0
+            digest = xxhash.xxh3_64_digest(overview.colors.data)
+            if digest in self.seen:
+                self.left_out[index] = COPY
+                self.tick()
+            else:
+                self.seen.add(digest)
+                yield _Candidate(index, shot.noise, overview)
+
     def compare(self, frames: Iterable[tuple[int, Shot]], darker: bool) -> None:
         """`darker` frames fill in the first one's highlights, for later ones to be held to."""
         count = self.first.samples.threads
         at_once = min(count or threads.available(), MAX_AT_ONCE)
-        compared = partial(compare, self.reference, self.subject)
-        frames = iter(frames)
-        while batch := list(islice(frames, at_once)):
-            tasks = []
-            for index, shot in batch:
-                sky = None if self.hot is None else shot.sky()
-                overview = _overview(shot, sky)
-                if sky:
-                    self.hot += sky.hot != 0
-                digest = xxhash.xxh3_64_digest(overview.colors.data)
-                if digest in self.seen:
-                    self.left_out[index] = COPY
-                    self.tick()
-                else:
-                    tasks.append((index, shot.noise, overview))
-                self.seen.add(digest)
-            fits = threads.pool(count).map(compared, [each[2] for each in tasks])
-            for (index, noise, overview), fit in zip(tasks, map(_judged, fits), strict=True):
-                self.tick()
-                if isinstance(fit, str):
-                    self.left_out[index] = fit
-                    continue
-                motion = fit.motion.resized(self.first.size)
-                weights = Weights.of(fit.weights)
-                offset = None if fit.offset is None else Surface(motion.size, fit.offset)
-                self.exposures.append(Exposure(index, motion, fit.gain, weights, noise, offset))
-                self.noise_shares.append(fit.noise_share)
-                if darker:
-                    self.reference = completed(self.reference, overview, fit)
+        reference = self.reference
+
+        def judged(frame: _Candidate) -> tuple[_Candidate, Fit | str]:
+            return frame, _judged(compare(reference, self.subject, frame.overview))
+
+        tasks = (partial(judged, each) for each in self._originals(frames))
+        for (index, noise, overview), fit in threads.pool(count).in_turn(tasks, at_once):
+            self.tick()
+            if isinstance(fit, str):
+                self.left_out[index] = fit
+                continue
+            motion = fit.motion.resized(self.first.size)
+            weights = Weights.of(fit.weights)
+            offset = None if fit.offset is None else Surface(motion.size, fit.offset)
+            self.exposures.append(Exposure(index, motion, fit.gain, weights, noise, offset))
+            self.noise_shares.append(fit.noise_share)
+            if darker:
+                self.reference = completed(self.reference, overview, fit)
 
     def without_hot_pixels(self, exposures: list[Exposure]) -> list[Exposure]:
         """The frames were compared without them, so their weights do not yet leave them out."""

@@ -160,14 +160,23 @@ def _cubic(a: Real, b: Real, c: Real, d: Real, t: Real) -> Real:
 
 
 @kernel
-def _interpolate(planes: Floats, places: Floats, result: Floats) -> None:
-    """Motion is smooth, so long runs of a row read the same four rows, and those vectorize."""
+def _interpolate(planes: Floats, corner: Floats, places: Floats, result: Floats) -> None:
+    """Motion is smooth, so long runs of a row read the same four rows, and those vectorize.
+
+    `corner` is the place of the planes' first pixel.
+    """
     width = result.shape[2]
+    within = np.empty((2, width), np.float32)
     for y in range(result.shape[1]):
+        for axis in range(2):
+            origin = corner[axis]
+            last = np.float32(planes.shape[1 + axis] - REACH - 0.01)  # so that every tap is held
+            for x in range(width):
+                within[axis, x] = min(max(places[axis, y, x] - origin, np.float32(1)), last)
         start = 0
         while start < width:
-            rows = places[0, y, start:]
-            columns = places[1, y, start:]
+            rows = within[0, start:]
+            columns = within[1, start:]
             top = int(rows[0])
             left = int(columns[0])
             count = 1
@@ -195,14 +204,13 @@ def _interpolate(planes: Floats, places: Floats, result: Floats) -> None:
 
 def interpolated(planes: Floats, held: Region, places: Floats) -> Floats:
     """At these places, from [channels, ...] of the region `held`, whose rim is REACH wide."""
-    within = places - np.array(held[:2], np.float32)[:, None, None]
-    if within[1, 0, 0] > within[1, 0, -1]:  # upside down, where no run would be longer than 1
+    corner = np.array(held[:2], np.float32)
+    if places[1, 0, 0] > places[1, 0, -1]:  # upside down, where no run would be longer than 1
         planes = np.ascontiguousarray(planes[..., ::-1])
-        within[1] = held.size[1] - 1 - within[1]
-    for axis, side in enumerate(held.size):
-        within[axis].clip(1, side - REACH - 0.01, within[axis])  # so that every tap is held
+        places = np.array([places[0], -places[1]])
+        corner[1] = 1 - held.right
     result = np.empty((len(planes), *places.shape[1:]), np.float32)
-    _interpolate(planes, within, result)
+    _interpolate(planes, corner, places, result)
     return result
 
 

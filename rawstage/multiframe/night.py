@@ -1,6 +1,7 @@
 """Registers frames of the night sky on their stars, and matches their light by gain and offset."""
 
-from collections.abc import Callable
+import heapq
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,12 +20,15 @@ from rawstage.multiframe.burst import (
     Exposure,
     Frames,
     Shot,
+    Shots,
 )
 from rawstage.multiframe.motion import Motion, grid, inside, warped
 from rawstage.multiframe.offsets import Offset, surfaces, tiles_of
 from rawstage.multiframe.stars import MIN_STARS, RADIUS, UNCLIPPED, Stars, find_stars, match
+from rawstage.runtime import threads
 
 THUMBNAIL = 256  # its longer side, at most
+AT_ONCE = 2  # frames being surveyed; more would take more memory than stacking does
 CLEARER = 1.15  # than the first frame, for another to set the shape of the sky
 SHORT = 16  # frames; more are no bracket
 MAX_CLIPPED_RATIO = 1.5  # of clipped stars' light, in frames that may be exposed alike
@@ -59,8 +63,7 @@ def _thumbnail(planes: Floats, shot: Shot, step: int) -> Floats:
     return np.einsum("yixj,cij->cyx", strips[0], shares)
 
 
-def _survey(shot: Shot, doubted: bool = False) -> _Survey | None:
-    planes = shot.planes()
+def _survey(shot: Shot, planes: Floats, doubted: bool) -> _Survey | None:
     sky = shot.sky(planes)
     stars = find_stars(sky, doubted)
     if stars is None:
@@ -68,6 +71,19 @@ def _survey(shot: Shot, doubted: bool = False) -> _Survey | None:
     side = shot.cfa.side if shot.cfa else 1
     step = side * -(-max(shot.size) // (side * THUMBNAIL))
     return _Survey(stars, _thumbnail(planes, shot, step), step, sky.noise)
+
+
+def _surveys(
+    shots: Shots, indexes: Iterable[int], pool: threads.Pool, doubted: bool = False
+) -> Iterator[tuple[int, _Survey | None]]:
+    """In order. A frame is read while the one before it is surveyed."""
+
+    def task(index: int) -> Callable[[], tuple[int, _Survey | None]]:
+        shot = shots(index)
+        planes = shot.planes()
+        return lambda: (index, _survey(shot, planes, doubted))
+
+    return pool.in_turn(map(task, indexes), AT_ONCE)
 
 
 def _unclipped(ours: Stars, theirs: Stars) -> Mask:
@@ -162,13 +178,16 @@ def _flaw(clearest: _Survey, frame: _Survey, size: Size) -> str | None:
 def align_night(frames: Frames, tick: Callable[[], None]) -> Burst | None:
     """On the first frame that is any good. None unless the frames show a field of stars."""
     shots, count, can_read = frames
-    size = shots(next(frames.readable())).size
+    first = shots(next(frames.readable()))
+    size = first.size
+    pool = threads.pool(first.samples.threads)
+    del first
     if count < 2 or min(size) < 8 * RADIUS:
         return None
     spread = np.unique(np.linspace(0, count - 1, SAMPLED if count > SHORT else 3).astype(int))
     # Where one cannot be read, the next stands in.
     nearest = (next(filter(can_read, range(n, count)), None) for n in spread.tolist())
-    surveys = ((n, _survey(shots(n), doubted=True)) for n in nearest if n is not None)
+    surveys = _surveys(shots, (n for n in nearest if n is not None), pool, doubted=True)
     sampled = {index: survey for index, survey in surveys if survey}
     if not sampled:
         return None
@@ -176,10 +195,9 @@ def align_night(frames: Frames, tick: Callable[[], None]) -> Burst | None:
     reference = None
     seen = set[bytes]()
 
-    def judged(index: int) -> _Match | str:
+    def judged(index: int, survey: _Survey | None) -> _Match | str:
         nonlocal reference
         tick()
-        survey = sampled.get(index) or _survey(shots(index))
         if survey is None:
             return NO_STARS
         if (digest := xxhash.xxh3_64_digest(survey.thumbnail.tobytes())) in seen:
@@ -190,7 +208,9 @@ def align_night(frames: Frames, tick: Callable[[], None]) -> Burst | None:
         reference = reference or _Reference(survey, clearest, shots(index))
         return reference.matched(index, survey, count <= SHORT)
 
-    results = {index: judged(index) for index in frames.readable()}
+    others = _surveys(shots, (n for n in frames.readable() if n not in sampled), pool)
+    in_order = heapq.merge(sampled.items(), others, key=lambda pair: pair[0])
+    results = {index: judged(index, survey) for index, survey in in_order}
     matches = [each for each in results.values() if isinstance(each, _Match)]
     if len(matches) < 2 or (count <= SHORT and CLIPPED in results.values()):
         return None

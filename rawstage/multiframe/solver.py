@@ -161,11 +161,10 @@ def solve(
     for number in range(rounds):
         # Each derivative's departure is that of `change` ahead, less `behind`.
         behind = [change, change] if wanted is None else change + wanted
-        misses = values - sampling.project(_flat(start) + change)
-        trusted = precisions
-        if number:
-            trusted = precisions / (1 + precisions * misses**2 / OUTLIER_SIGMAS**2)
-        residual = _flat(sampling.spread(trusted * misses))
+        picture = _flat(start) + change if number else start
+        cutoff = OUTLIER_SIGMAS if number else np.inf
+        residual, trusted = sampling.pull(picture, values, precisions, cutoff)
+        residual = _flat(residual)
         departs = number > 0 or wanted is not None
         sizes = np.zeros((2, 2, change.shape[1]), np.float32) if departs else None
         if sizes is not None:

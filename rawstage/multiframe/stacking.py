@@ -43,6 +43,20 @@ def nearest(planes: NDArray[Any], held: Region, places: Floats) -> NDArray[Any]:
     return result
 
 
+@kernel
+def _move_toward(
+    planes: Pixels, top: int, left: int, target: Pixels, shares: Floats, rounding: float
+) -> None:
+    """Moves the planes, from `top` and `left` on, by these shares of the way to the target."""
+    for channel in range(len(planes)):
+        for y in range(len(shares)):
+            row = planes[channel, top + y, left:]
+            for x in range(shares.shape[1]):
+                old = np.float32(row[x])
+                change = (np.float32(target[channel, y, x]) - old) * shares[y, x]
+                row[x] = old + change + np.float32(rounding)
+
+
 @functools.lru_cache(8)
 def _sites(cfa: Cfa, region: Region) -> tuple[Floats, Floats]:
     """Where each color is measured, and one over the local share of such pixels."""
@@ -87,21 +101,23 @@ class BurstStack(Stage):
     def pixels(self) -> Floats:
         return self.values.transpose(1, 2, 0)
 
-    def add(self, exposure: Exposure, shot: Shot, demosaic: Sequence[Stage]) -> Floats:
-        """The first frame must be added first. Returns the weight of each pixel."""
-        return shot.through([*demosaic, _Add(self, exposure, shot)], 1).array()[..., 0]
+    def add(
+        self, exposure: Exposure, shot: Shot, demosaic: Sequence[Stage], weights: Floats
+    ) -> None:
+        """The first frame must be added first. `weights` is set to that of each of its pixels."""
+        shot.through([*demosaic, _Add(self, exposure, shot)], 1).array(weights[..., None])
 
     def blend(self, patch: Patch, weights: Floats) -> None:
         part = (..., *patch.region.slices)
         self.weights[part] += weights
         shares = weights / self.weights[part]
-        change = np.subtract(patch.values, self.values[part], patch.values)
-        change *= shares
-        self.values[part] += change
-        marks = self.clip_mask[part]
-        if patch.clip_mask is not None or marks.any():
-            theirs = 0 if patch.clip_mask is None else patch.clip_mask
-            marks[:] = marks * (1 - shares) + theirs * shares + 0.5
+        top, left, _, _ = patch.region
+        _move_toward(self.values, top, left, patch.values, shares, 0.0)
+        marks = patch.clip_mask
+        if marks is None and self.clip_mask[part].any():
+            marks = np.zeros((3, *shares.shape), np.uint8)
+        if marks is not None:
+            _move_toward(self.clip_mask, top, left, marks, shares, 0.5)
 
     def fill_holes(self) -> None:
         """Where the first frame clipped and something hid the highlight from the darker ones.
@@ -170,7 +186,6 @@ class _Add(_Move):
         super().__init__(exposure, stack.consensus.halo if stack.consensus else 0)
         self.stack = stack
         self.cfa = None if shot.is_monochrome else shot.cfa
-        self.unclipped = exposure.unclipped
         self.noise, self.first_noise = (
             [float(terms.mean()) for terms in each.noise_after_gain]
             for each in (exposure, stack.first)
@@ -211,7 +226,7 @@ class _Add(_Move):
         clip_mask = None
         if patch.clip_mask is not None:
             clip_mask = nearest(patch.clip_mask, patch.region, places)
-            weights *= self.unclipped[clip_mask.max(0)]
+            exposure.discount_clipped(weights, clip_mask)
         if exposure.index == self.stack.first.index:
             weights += LEAST_WEIGHT
         self.stack.blend(Patch(region, values, clip_mask), weights)

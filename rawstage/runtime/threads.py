@@ -4,7 +4,8 @@ import functools
 import os
 import queue
 import threading
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from typing import Any, ParamSpec, TypeVar
 
@@ -51,6 +52,17 @@ class Pool(Executor):
                 self._started.append(threading.Thread(None, self._serve, "rawstage", daemon=True))
                 self._started[-1].start()
         return future
+
+    def in_turn(self, tasks: Iterable[Callable[[], Returned]], at_once: int) -> Iterator[Returned]:
+        """Their results, in order. Unlike `map`, it takes a task only when there is room for it."""
+        pending = deque[Future[Returned]]()
+        for task in tasks:
+            pending.append(self.submit(task))
+            del task  # or what it holds would outlast it
+            if len(pending) == at_once:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
     def _serve(self) -> None:
         if self._helping:

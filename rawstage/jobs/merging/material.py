@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from rawstage.core.arrays import Floats
+from rawstage.core.arrays import Bytes, Floats
 from rawstage.core.capture import MAX_PIXELS, check_megapixels
 from rawstage.core.regions import Region, Size, whole
 from rawstage.core.stage import Patch, Stage
@@ -25,6 +25,7 @@ from rawstage.multiframe.night import align_night
 from rawstage.multiframe.recognition import NOTE
 from rawstage.multiframe.stacking import BurstStack, Vote, nearest
 from rawstage.options import MergeOptions
+from rawstage.runtime import threads
 
 OUTPUT_SUFFIXES = (".tif", ".tiff", ".jpg", ".jpeg")
 MAX_RESULT_PIXELS = 4 * MAX_PIXELS
@@ -32,6 +33,7 @@ FRAMES_SHARE = 0.8  # of the progress: registering and stacking them
 # Frames whose samples correct the stack, and so are held in memory. At a scale of 1 that gains
 # little, and nothing on the mean of more frames than this.
 MAX_FUSED, MAX_FUSED_UNENLARGED = 64, 16
+BAND_ROWS = 32  # even, and few enough to stay in the cache
 
 
 class FrameReport(TypedDict, total=False):
@@ -169,14 +171,15 @@ class Material:
         consensus = self._consensus(star_width) if star_width else None
         stack = BurstStack(exposures[0], len(gains), consensus)
         frames: list[tuple[Exposure, Shot]] = []
+        weights = np.empty(size, np.float32)
         for each in exposures:
             exposure, shot = each.opened(self.shots(each.index))
-            weights = stack.add(exposure, shot, demosaic(each))
+            stack.add(exposure, shot, demosaic(each), weights)
             self.weights[each.index] = float(weights.mean())
             if len(frames) < fused:
-                frames.append(
-                    (_without_outliers(exposure, weights) if consensus else exposure, shot)
-                )
+                if consensus:
+                    exposure = _without_outliers(exposure, weights, options.threads)
+                frames.append((exposure, shot))
             tick()
         stack.consensus = consensus = None
         if not (star_width or exposures[0].darkest):
@@ -190,9 +193,16 @@ class Material:
         return stack, [*fuse], [*self.notes, *notes]
 
 
-def _without_outliers(exposure: Exposure, weights: Floats) -> Exposure:
+def _without_outliers(exposure: Exposure, weights: Floats, count: int | None) -> Exposure:
     """With weights of its own, from those that it had in the stack."""
     everywhere = whole(weights.shape)
-    kept = (weights > weights.mean() / 100) * np.uint8(255)
-    places = np.ascontiguousarray(exposure.motion.forward.places(everywhere)[:, ::2, ::2])
-    return replace(exposure, weights=Weights.of(nearest(kept[None], everywhere, places)[0]))
+    least = weights.mean() / 100
+    flow = exposure.motion.forward
+
+    def kept_in(band: Region) -> Bytes:
+        places = np.ascontiguousarray(flow.places(band)[:, ::2, ::2])
+        return (nearest(weights[None], everywhere, places)[0] > least) * np.uint8(255)
+
+    bands = everywhere.blocks(weights.shape, (BAND_ROWS, weights.shape[1]))
+    kept = np.vstack(list(threads.pool(count).map(kept_in, bands)))
+    return replace(exposure, weights=Weights.of(kept))
