@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rawstage
+from rawstage.core.estimation import cauchy_weights
 from rawstage.multiframe.formation import Optics, Sampling
 from rawstage.multiframe.limits import operator
 from rawstage.multiframe.solver import DerivativePrior, solve
@@ -81,6 +82,19 @@ def test_spreading_is_the_transpose_of_projecting(scale, blur, seed):
         np.sum(constraints.spread(values) * image), rel=1e-4
     )
     np.testing.assert_allclose(constraints.project(np.ones_like(image)), 1, rtol=1e-5)
+
+
+@given(st.floats(1, 4), st.sampled_from([0.5, 8, np.inf]), st.integers(0, 99))
+def test_pulling_spreads_the_misses_under_cauchy_weights(scale, cutoff, seed):
+    rng = np.random.default_rng(seed)
+    constraints = sampling(Optics(scale), 40, rng.random((2, 2)))
+    image = rng.random((1, 40, 40), "f4")
+    values, precisions = 0.1 + 3 * rng.random((2, constraints.kept.sum()), "f4")
+    misses = values - constraints.project(image)
+    expected = cauchy_weights(misses, cutoff, 1 / precisions)
+    pulled, weights = constraints.pull(image, values, precisions, cutoff)
+    np.testing.assert_allclose(weights, expected, rtol=1e-4)
+    np.testing.assert_allclose(pulled, constraints.spread(expected * misses), atol=1e-4)
 
 
 def test_a_sample_is_centered_where_it_is_placed():

@@ -18,7 +18,7 @@ import rawstage
 from rawstage.jobs import workers
 from rawstage.jobs.folders import lanes
 from rawstage.jobs.folders.naming import Task
-from rawstage.runtime import memory
+from rawstage.runtime import memory, threads
 
 # Workers import this as they start. It does something to LibRaw on the file called 1.dng.
 SABOTAGE = """
@@ -182,3 +182,20 @@ def test_a_worker_is_kept_until_it_has_compiled():
         run.call(exec, "from rawstage.runtime.turns import TURN; TURN.has_stored = True")
         assert run.call(os.getpid) != first
     assert not psutil.pid_exists(first)
+
+
+@pytest.mark.parametrize("at_once", [1, 3])
+def test_tasks_in_turn_keep_their_order_and_are_taken_only_when_there_is_room(at_once):
+    taken = []
+
+    def work(number):
+        time.sleep(0.01 * (number % 2 == 0))  # so that they end out of order
+        return number
+
+    def tasks():
+        for number in range(7):
+            taken.append(number)
+            yield partial(work, number)
+
+    seen = [(each, len(taken)) for each in threads.pool(3).in_turn(tasks(), at_once)]
+    assert seen == [(number, min(number + at_once, 7)) for number in range(7)]

@@ -8,20 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rawstage.core.arrays import Bytes, Floats, Pixels
-from rawstage.core.cfa import Cfa
+from rawstage.core.arrays import Bytes, Floats, Integers, Pixels
+from rawstage.core.cfa import BLUE, GREEN, RED, Cfa
 from rawstage.core.records import Noise
 from rawstage.core.regions import Region, Size
 from rawstage.core.stage import CLIPPING_STARTS, Patch, Stage
 from rawstage.multiframe.comparison import SAME_EXPOSURE
-from rawstage.multiframe.filters import (
-    box,
-    smoothed,
-    stretched,
-)
+from rawstage.multiframe.filters import box, smoothed, stretched
 from rawstage.multiframe.motion import Flow, Motion, Surface
 from rawstage.multiframe.sky import Sky, sky_of
 from rawstage.runtime.driver import Rendering
+from rawstage.runtime.jit import kernel
 
 BLURRED = "it is blurred"
 SAMPLED = 5  # frames, spread over the burst, that tell what it shows
@@ -99,6 +96,16 @@ class Weights:
 ALL_FITS = Weights.of(np.full((1, 1), 255, np.uint8))
 
 
+@kernel
+def _subtract_by_color(mosaic: Floats, offsets: Floats, colors: Integers) -> None:
+    """`colors` are those of the mosaic's first rows, and repeat below."""
+    for y in range(len(mosaic)):
+        row = colors[y % len(colors)]
+        for x in range(len(row)):
+            red, green, blue = offsets[RED, y, x], offsets[GREEN, y, x], offsets[BLUE, y, x]
+            mosaic[y, x] -= red if row[x] == RED else blue if row[x] == BLUE else green
+
+
 class _Subtract(Stage):
     """Takes a smooth offset for each color off a frame's samples."""
 
@@ -109,10 +116,8 @@ class _Subtract(Stage):
     def apply(self, patch: Patch, region: Region) -> Patch:
         offsets = self.offset.places(region)
         if self.cfa:
-            side = self.cfa.side
-            square = Region(region.top, region.left, region.top + side, region.left + side)
-            for (row, column), color in np.ndenumerate(self.cfa.colors_in(square)):
-                patch.values[0, row::side, column::side] -= offsets[color, row::side, column::side]
+            first_rows = region._replace(bottom=region.top + self.cfa.side)
+            _subtract_by_color(patch.values[0], offsets, self.cfa.colors_in(first_rows))
         else:
             patch.values[:] -= offsets[: len(patch.values)]
         return patch

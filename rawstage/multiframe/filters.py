@@ -7,7 +7,7 @@ from scipy import ndimage
 from rawstage.core.arrays import Floats, Integers, Mask, Pixels, Sample
 from rawstage.core.gaussian import gaussian_taps
 from rawstage.core.regions import Region, Size
-from rawstage.runtime.jit import kernel
+from rawstage.runtime.jit import helper, kernel
 
 HALF_SIZE_SIGMA = 1.95  # wide enough to leave nothing of a mosaic's pattern
 HALF_SIZE_TAPS = gaussian_taps(HALF_SIZE_SIGMA, 10)
@@ -17,32 +17,42 @@ def box(taps: int) -> Floats:
     return np.full(taps, 1 / taps, np.float32)
 
 
+@helper
+def _sum_taps(values: Floats, start: int, stride: int, taps: Floats, result: Floats) -> None:
+    """Of runs of the values, `stride` apart. They go two at a time, which halves the stores."""
+    unpaired = len(taps) % 2
+    run = values[start:]
+    for x in range(len(result)):
+        result[x] = taps[0] * run[x] if unpaired else np.float32(0)
+    for tap in range(unpaired, len(taps), 2):
+        weight = taps[tap]
+        next_weight = taps[tap + 1]
+        run = values[start + tap * stride :]
+        next_run = run[stride:]
+        for x in range(len(result)):
+            result[x] += weight * run[x] + next_weight * next_run[x]
+
+
 @kernel
 def _convolve(planes: Floats, taps: Floats, step: int, result: Floats) -> None:
-    line = np.empty(planes.shape[2], np.float32)
+    width = planes.shape[2]
+    line = np.empty(width, np.float32)
+    unhalved = np.empty(width - len(taps) + 1, np.float32)
     for channel in range(len(planes)):
+        values = planes[channel].ravel()
         for y in range(result.shape[1]):
-            line[:] = 0
-            for tap, weight in enumerate(taps):
-                row = planes[channel, step * y + tap]
-                for x in range(len(line)):
-                    line[x] += weight * row[x]
-            target = result[channel, y]
-            for tap, weight in enumerate(taps):
-                row = line[tap:]
-                if step == 1:  # a fixed stride lets the compiler vectorize
-                    for x in range(len(target)):
-                        target[x] += weight * row[x]
-                else:
-                    for x in range(len(target)):
-                        target[x] += weight * row[2 * x]
+            _sum_taps(values, step * y * width, width, taps, line)
+            _sum_taps(line, 0, 1, taps, result[channel, y] if step == 1 else unhalved)
+            if step == 2:
+                for x in range(result.shape[2]):
+                    result[channel, y, x] = unhalved[2 * x]
 
 
 def convolved(planes: Floats, taps: Floats) -> Floats:
     """Along both axes, where all taps fit. An even count of them also halves the size."""
     step = 2 - len(taps) % 2
     rows, columns = ((side - len(taps)) // step + 1 for side in planes.shape[1:])
-    result = np.zeros((len(planes), rows, columns), np.float32)
+    result = np.empty((len(planes), rows, columns), np.float32)
     _convolve(np.ascontiguousarray(planes, np.float32), taps, step, result)
     return result
 
