@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from rawstage.multiframe.recognition import Recognizer
 
 BLOCK = 160  # its side, in the frames' pixels
-SCRATCH_BYTES = 30 * 2**20  # about what a block's arrays take
 MAX_BLOCK = 480  # in fine pixels
 SETTLING = 3  # a block's halo past the optics, in the frames' pixels
 ROUNDS = 2
@@ -119,9 +118,6 @@ class Fuse(Stage):
         recognizer: "Recognizer | None" = None,
         undone: float = 0,
     ) -> None:
-        # Once it has freed this much at a time, glibc keeps a block's memory for the next. Until
-        # then it hands it back to the system, and the page faults cost a tenth of the merge.
-        np.empty(SCRATCH_BYTES, np.uint8)
         self.stack = stack
         self.frames = frames
         self.optics = optics
