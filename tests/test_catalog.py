@@ -1,91 +1,33 @@
-"""Ratings, keywords, places and sensor sizes, from files and sidecars to outputs."""
+"""Ratings, keywords and places, from files and sidecars to outputs."""
 
-import subprocess
-from dataclasses import replace
 from fractions import Fraction
 from xml.etree import ElementTree
 from xml.sax.saxutils import escape
 
 import numpy as np
 import pytest
-from helpers import exiftool, flat, needs, photograph, scene
+from catalog_files import CATALOG, CATALOGED, among, array, converted, packet, photo, retag
+from helpers import exiftool, needs, photograph, scene
 from hypothesis import given
 from hypothesis import strategies as st
-from maker_files import LONG, RATIONAL, SHORT, header
+from maker_files import header
 from PIL import Image, PngImagePlugin
-from synthetic.dng import rationals
 
 import rawstage
 from rawstage.core.tags import Items
 from rawstage.files.metadata import catalog, xmp
-from rawstage.files.metadata.reading import holds_private, read_metadata
+from rawstage.files.metadata.reading import holds_private
 from rawstage.files.metadata.stamp import Stamp
 from rawstage.files.read.pictures import read_picture
-from rawstage.options import Options, OutputOptions
-from rawstage.pipeline.framing import framed_tags
-from rawstage.pipeline.plan import plan_for
+from rawstage.options import OutputOptions
 
 pytestmark = needs("exiftool")
 
 FORMATS = ("tiff", "jpeg", "dng")
-NAMESPACES = """xmlns:xap="http://ns.adobe.com/xap/1.0/" xmlns:dc="http://purl.org/dc/elements/1.1/"
- xmlns:crs="http://ns.adobe.com/camera-raw-settings/1.0/" xmlns:tiff="http://ns.adobe.com/tiff/1.0/"
- xmlns:exif="http://ns.adobe.com/exif/1.0/" xmlns:ps="http://ns.adobe.com/photoshop/1.0/"
- xmlns:dji="http://www.dji.com/drone-dji/1.0/" xmlns:darktable="http://darktable.sf.net/"
- xmlns:lr="http://ns.adobe.com/lightroom/1.0/"
- xmlns:core="http://iptc.org/std/Iptc4xmpCore/1.0/xmlns/"
- xmlns:ext="http://iptc.org/std/Iptc4xmpExt/2008-02-29/\""""
-
-
-def packet(attributes="", elements=""):
-    return (
-        '<x:xmpmeta xmlns:x="adobe:ns:meta/">'
-        '<rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
-        f"<rdf:Description {NAMESPACES} {attributes}>{elements}</rdf:Description>"
-        "</rdf:RDF></x:xmpmeta>"
-    )
-
-
-def array(name, kind, *items):
-    listed = "".join(f"<rdf:li>{each}</rdf:li>" for each in items)
-    return f"<{name}><rdf:{kind}>{listed}</rdf:{kind}></{name}>"
-
-
-CATALOG = packet(
-    'xap:Rating="4" crs:Exposure2012="+1.5" tiff:Orientation="6" dji:GimbalYawDegree="+10.50"',
-    array("dc:subject", "Bag", "café", "a &amp; &lt;b&gt;")
-    + array("darktable:colorlabels", "Seq", "2")
-    + '<dc:title><rdf:Alt><rdf:li xml:lang="x-default">Harbor</rdf:li>'
-    '<rdf:li xml:lang="de">Hafen</rdf:li></rdf:Alt></dc:title>'
-    '<core:CreatorContactInfo core:CiEmailWork="studio@example.com"/>',
-)
-CATALOGED = {"Rating": 4, "Subject": ["café", "a & <b>"], "Title": "Harbor", "Title-de": "Hafen"}
-CATALOGED |= {"Label": "Green", "CreatorWorkEmail": "studio@example.com"}
-CATALOGED |= {"GimbalYawDegree": "+10.50"}
-
-
-def photo(folder, embedded=None, tags=(), size=(64, 96)):
-    if embedded:
-        tags = [*tags, (700, "B", len(embedded.encode()), embedded.encode())]
-    return photograph(folder / "a.dng", flat(0.2, *size), tags=tags)
-
-
-def converted(source, **options):
-    [result] = rawstage.convert(source, source.parent / "out", quality="fast", **options)
-    assert result.status == "converted", result
-    return result
-
-
-def retag(path, *assignments):
-    subprocess.run(["exiftool", "-q", "-overwrite_original", *assignments, path], check=True)
 
 
 def holds_location(path):
     return holds_private(path, OutputOptions(no_location=True))
-
-
-def among(found, wanted):
-    return {name: found.get(name) for name in wanted}
 
 
 @pytest.mark.parametrize("kind", FORMATS)
@@ -363,73 +305,6 @@ def test_no_location_leaves_no_place_anywhere(tmp_path, kind):
         "studio",
         False,
     )
-
-
-# A sensor of 96×64 pixels that is 24 mm wide and 8 mm high, behind a "50 mm" lens.
-SENSOR = [rationals(41486, 40, False), rationals(41487, 80, False), (41488, "H", 1, 3)]
-SENSOR += [(41989, "H", 1, 50), (50719, "I", 2, (24, 16)), (50720, "I", 2, (48, 32))]
-
-
-@pytest.mark.parametrize(
-    "options, orientation, millimeters, equivalent",
-    [
-        ({}, 1, (24, 8), 50),
-        ({"resize": 48}, 1, (24, 8), 50),
-        ({"upscale": 2, "format": "jpeg"}, 1, (24, 8), 50),
-        ({"crop": True, "resize": 120}, 1, (12, 4), 100),
-        ({"resize": 48}, 6, (8, 24), 50),
-        ({"resize": 48, "format": "dng"}, 6, (24, 8), 50),
-    ],
-)
-def test_the_sensors_size_stays_true(tmp_path, options, orientation, millimeters, equivalent):
-    drone = packet('dji:CalibratedFocalLength="80"')
-    source = photo(tmp_path, drone, [*SENSOR, (274, "H", 1, orientation)])
-    found = exiftool(converted(source, **options).output)
-    width = 10 * found["ImageWidth"] / found["FocalPlaneXResolution"]
-    height = 10 * found["ImageHeight"] / found["FocalPlaneYResolution"]
-    assert (width, height) == pytest.approx(millimeters)
-    assert found["FocalLengthIn35mmFormat"] == equivalent
-    assert ("CalibratedFocalLength" in found) == (not options)
-
-
-def test_a_resolution_that_is_given_for_a_preview(tmp_path):
-    source = photo(tmp_path)
-    preview = {41486: (RATIONAL, 10), 41488: (SHORT, 3), 40962: (LONG, 16), 40963: (LONG, 16)}
-    metadata = read_metadata(header("FUJIFILM", more=preview))
-    plan = plan_for(replace(rawstage.read(source), metadata=metadata), Options())
-    assert framed_tags(plan, 0)["FocalPlaneXResolution"] == (40,)
-
-
-@pytest.mark.parametrize(
-    "name, width", [("canon-g2-park.crw", 7.26), ("canon-6d-linear-lossy.dng", 35.8)]
-)
-def test_real_sensors_widths(samples, tmp_path, name, width):
-    [result] = rawstage.convert(samples / "raw" / name, tmp_path, resize=300, crop=True)
-    found = exiftool(result.output)
-    unit = {2: 25.4, 3: 10}[found["FocalPlaneResolutionUnit"]]
-    assert unit * 300 / found["FocalPlaneXResolution"] == pytest.approx(width, rel=0.01)
-
-
-@pytest.mark.parametrize("name", ["a.jpg", "a.tif", "a.png"])
-def test_upscale_keeps_the_catalog_the_print_size_and_the_sensors_size(tmp_path, name):
-    Image.fromarray(np.full((32, 48, 3), 99, np.uint8)).save(tmp_path / name, dpi=(240, 240))
-    (tmp_path / "packet").write_text(CATALOG, "utf-8")
-    retag(tmp_path / name, f"-XMP<={tmp_path / 'packet'}", "-EXIF:FocalPlaneXResolution=40")
-    (tmp_path / f"{name}.xmp").write_text(packet('xap:Rating="5"'))
-    [result] = rawstage.upscale_files(tmp_path / name, tmp_path / "out")
-    found = exiftool(result.output)
-    assert among(found, CATALOGED) == CATALOGED | {"Rating": 5}
-    assert found["FocalPlaneXResolution"] == 80
-    assert Image.open(result.output).info["dpi"] == pytest.approx((240, 240), abs=0.01)
-
-
-def test_a_merge_has_the_catalog_of_its_first_frame(tmp_path):
-    frames = [photograph(tmp_path / f"{n}.dng", scene(), tags=SENSOR[:3]) for n in range(2)]
-    (tmp_path / "0.xmp").write_text(CATALOG, "utf-8")
-    rawstage.merge(frames, tmp_path / "merged.jpg", jpeg_quality=80)
-    found = exiftool(tmp_path / "merged.jpg")
-    assert among(found, CATALOGED) == CATALOGED
-    assert found["FocalPlaneXResolution"] == 80
 
 
 @pytest.mark.parametrize(
