@@ -24,13 +24,14 @@ from rawstage.isp.sensor.levels import CLIP_REACH
 from rawstage.jobs.arrays import checked_array, checked_gains, run_on, run_on_rgb
 from rawstage.jobs.demosaic import demosaic, upscale
 from rawstage.jobs.preparation import open_plan
-from rawstage.options import ColorSpace, Options, Purpose, build
+from rawstage.options import ColorSpace, Options, Purpose
 from rawstage.parsing import as_array, checked, one_of
 from rawstage.pipeline import tone_stages
 from rawstage.pipeline.framing import asked_region, framed_size
 from rawstage.pipeline.order import DTYPES, steps_for
 from rawstage.pipeline.plan import Plan
 from rawstage.runtime.driver import Rendering
+from rawstage.settings import build
 
 __all__ = ["Stages", "color_matrix", "demosaic", "stages_for", "tone", "upscale", "white_balance"]
 

@@ -11,7 +11,8 @@ from scipy import ndimage
 
 import rawstage
 from rawstage import presets
-from rawstage.options import FolderOptions, build
+from rawstage.options import FolderOptions
+from rawstage.settings import build
 
 
 @pytest.fixture(autouse=True)

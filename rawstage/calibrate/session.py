@@ -10,9 +10,10 @@ from rawstage.core.identity import Camera, camera_key, camera_name, same_camera
 from rawstage.errors import CalibrationError, ProfileError
 from rawstage.files.discovery import identity
 from rawstage.files.write.report import Report
-from rawstage.options import CalibrationOptions, FrameSources, PathName, build
+from rawstage.options import CalibrationOptions, FrameSources, PathName
 from rawstage.profiles import library, storage
 from rawstage.profiles.format import Profile
+from rawstage.settings import build
 
 Part = TypeVar("Part")
 

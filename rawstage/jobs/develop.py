@@ -8,9 +8,10 @@ from rawstage.core.capture import Capture
 from rawstage.core.keywords import with_options
 from rawstage.files.read.raw import Source
 from rawstage.jobs.preparation import open_plan
-from rawstage.options import Options, build
+from rawstage.options import Options
 from rawstage.pipeline.order import render
 from rawstage.runtime import forks
+from rawstage.settings import build
 
 
 @with_options(Options)

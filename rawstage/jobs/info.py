@@ -17,8 +17,9 @@ from rawstage.files.metadata.reading import read_metadata
 from rawstage.files.read.contents import length_of, opened
 from rawstage.files.read.frames import frame_count
 from rawstage.jobs.workers import Workers, read_in_time
-from rawstage.options import Options, Paths, build
+from rawstage.options import Options, Paths
 from rawstage.profiles import library
+from rawstage.settings import build
 
 if TYPE_CHECKING:  # only the worker needs numba
     from rawstage.pipeline.plan import Plan

@@ -22,7 +22,7 @@ from rawstage.isp.sensor.matching import same_light_path, same_setting
 from rawstage.isp.sensor.probing import Probe, probe
 from rawstage.jobs.arrays import checked_gains
 from rawstage.jobs.preparation import as_shot, open_plan
-from rawstage.options import Options, build
+from rawstage.options import Options
 from rawstage.parsing import checked, number, several
 from rawstage.pipeline.adjusting import adjusted
 from rawstage.pipeline.masters import choose_dark
@@ -31,6 +31,7 @@ from rawstage.pipeline.plan import Plan
 from rawstage.pipeline.tone_stages import relighting
 from rawstage.runtime import forks
 from rawstage.runtime.driver import Rendering
+from rawstage.settings import build
 
 MAX_DRIFT = 1.5  # stops; past this, the models need their input scaled anew
 MAX_GRAIN_DRIFT = 0.15  # stops; past this, the noise is measured anew

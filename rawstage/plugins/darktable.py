@@ -22,7 +22,8 @@ from rawstage.files.discovery import RAW_SUFFIXES, open_file
 from rawstage.jobs.folders.convert import convert
 from rawstage.jobs.folders.naming import Result
 from rawstage.jobs.folders.reruns import stamp_at
-from rawstage.options import FolderOptions, build
+from rawstage.options import FolderOptions
+from rawstage.settings import build
 
 # Not in lua/: darktable takes that folder to mean that its own scripts are installed.
 SCRIPT = "rawstage.lua"

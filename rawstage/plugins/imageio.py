@@ -14,8 +14,9 @@ from rawstage.files.read.sources import read
 from rawstage.jobs.develop import develop
 from rawstage.jobs.info import describe
 from rawstage.jobs.preparation import open_plan
-from rawstage.options import Options, build
+from rawstage.options import Options
 from rawstage.pipeline.order import render
+from rawstage.settings import build
 
 
 class RawstagePlugin(PluginV3):

@@ -20,8 +20,9 @@ from rawstage.files.read.contents import Stored, all_of, opened, parsing
 from rawstage.files.read.damage import check_for_holes
 from rawstage.files.read.frames import Frame, stack_in
 from rawstage.files.read.raw import Source, read_open_image, read_raw
-from rawstage.options import Array, Overrides, build
+from rawstage.options import Array, Overrides
 from rawstage.parsing import as_array, checked, number
+from rawstage.settings import build
 
 
 def _passed_over(capture: Capture, options: str, reason: str) -> Capture:

@@ -31,9 +31,9 @@ from rawstage.options import (
     PathName,
     Paths,
     Purpose,
-    build,
     format_named,
 )
+from rawstage.settings import build
 
 if TYPE_CHECKING:
     from rawstage.core.capture import Capture

@@ -9,7 +9,8 @@ from rawstage.files.protection import make_way, named_inputs
 from rawstage.jobs.merging.finding import find_burst
 from rawstage.jobs.merging.material import FrameReport
 from rawstage.jobs.merging.raw_frames import FITS_OUTPUTS
-from rawstage.options import FrameSources, MergeOptions, PathName, build, format_named
+from rawstage.options import FrameSources, MergeOptions, PathName, format_named
+from rawstage.settings import build
 
 
 class Merged(TypedDict):
